@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside peer libraries. Run them with ``make bench``."""

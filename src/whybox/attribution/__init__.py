@@ -1,0 +1,1 @@
+"""Why this prediction? Methods that share it out among the features."""

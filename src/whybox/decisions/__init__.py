@@ -1,0 +1,1 @@
+"""Screening rules and reason codes, built from the methods."""

@@ -1,0 +1,1 @@
+"""Read and write people's tables and models."""

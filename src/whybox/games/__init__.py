@@ -1,0 +1,1 @@
+"""Cooperative games, and the solvers that every Shapley method shares."""

@@ -1,0 +1,1 @@
+"""What drives the model? One number per feature."""

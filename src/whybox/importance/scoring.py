@@ -1,0 +1,279 @@
+"""Apply scikit-learn's scorers to any model, many copies of the rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from whybox.arrays import Array, Floats, Ints
+from whybox.errors import WhyboxError, first_line, listing, suggestion
+from whybox.model import Link, Output, Predictor
+from whybox.table import Table
+from whybox.table.column import plain
+
+Scoring = str | Callable[..., float] | None
+
+_WORDS = {
+    "r2": "R²",
+    "roc_auc": "ROC AUC",
+    "roc_auc_ovr": "ROC AUC",
+    "f1": "F1",
+    "neg_brier_score": "Brier score",
+}
+_REGRESSION = ("r2", "explained_variance", "error", "deviance")  # parts of the scorers' names
+
+
+class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Stands in for the model, so that a scorer reads predictions which are made in bulk."""
+
+    def __init__(self, numbers: Callable[[Any], Floats]) -> None:
+        self.numbers = numbers
+
+    def predict(self, part: Any) -> Floats:
+        return self.numbers(part)
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The same for a classifier. scikit-learn looks methods up by name, so they must be real ones."""
+
+    def __init__(self, labels: Array, numbers: Callable[[Any], Floats], codes: Callable[[Any], Ints]) -> None:
+        self.classes_, self.numbers, self.codes = labels, numbers, codes
+
+    def predict(self, part: Any) -> Array:
+        return np.asarray(self.classes_[self.codes(part)])
+
+
+class _WithProbabilities(_Classifier):
+    def predict_proba(self, part: Any) -> Floats:
+        return self.numbers(part)
+
+
+class _WithScores(_Classifier):
+    def decision_function(self, part: Any) -> Floats:
+        scores = self.numbers(part)
+        return scores[:, 1] if scores.shape[1] == 2 else scores
+
+
+class Judge:
+    """Scores a model on tables that hold whole copies of the rows behind ``y``.
+
+    Attributes
+    ----------
+    outputs : what each column of scores is about.
+    measure : the score in words.
+    units : what a loss of score means, in words.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        table: Table,
+        y: Array,
+        weights: Floats | None,
+        scoring: Scoring,
+        output: Output,
+    ) -> None:
+        self._predictor = predictor.view("response", list(predictor.all_outputs))
+        self._model, self._y = predictor.model, y
+        self._extra = {} if weights is None else {"sample_weight": weights}
+        _check_scoring(scoring, output)
+        self._named = not callable(scoring)
+        estimator = hasattr(self._model, "__sklearn_tags__")
+        several_labels = y.ndim == 2 and estimator and hasattr(self._model, "classes_")
+        if several_labels and output is not None:
+            raise WhyboxError("A classifier of several targets is scored as a whole; leave output out.")
+        # A scorer that the user wrote may need the model itself, and one of scikit-learn's needs an estimator.
+        own = callable(scoring) and not type(scoring).__module__.startswith("sklearn")
+        self._direct = several_labels or own or (callable(scoring) and estimator)
+        self._classes: tuple[Any, ...] | None = None
+        self._chosen: list[int] | None = None  # outputs that are scored one by one
+        self.outputs: tuple[Any, ...] = predictor.outputs if len(predictor.outputs) == 1 else ("all outputs",)
+        if not self._direct:
+            self._classes = predictor.classes or self._implied_classes(scoring, output)
+            if self._classes is None:
+                self._read_numbers(predictor)
+            else:
+                self._read_labels(self._classes, table, output)
+        if scoring is None:
+            scoring = "accuracy" if several_labels else self._default()
+        self._scorer = metrics.get_scorer(scoring)
+        self._name_measure(scoring)
+
+    def _implied_classes(self, scoring: Scoring, output: Output) -> tuple[int, ...] | None:
+        """A function or a network has no labels, but ``y`` and the scorer can show that it classifies."""
+        width, y = len(self._predictor.all_outputs), self._y
+        if y.ndim > 1 or y.dtype.kind not in "biuf" or not np.isin(y, np.arange(max(2, width))).all():
+            return None
+        if isinstance(scoring, str):
+            implied = not any(word in scoring for word in _REGRESSION)
+        elif scoring is None:
+            implied = width > 1 and (output is None or y.dtype.kind != "f")
+        else:
+            implied = width > 1 or getattr(scoring, "_response_method", "predict") != "predict"
+        return tuple(range(max(2, width))) if implied else None
+
+    def _read_numbers(self, predictor: Predictor) -> None:
+        try:
+            y = self._y.astype(np.float64).reshape(len(self._y), -1)
+        except (TypeError, ValueError) as error:
+            raise WhyboxError(
+                "y holds labels but the model does not name its classes; "
+                "wrap it as Model(predict, classes=[...]), in the order of its columns."
+            ) from error
+        if y.shape[1] == len(predictor.all_outputs):
+            y = y[:, predictor.selected]
+        elif y.shape[1] != len(predictor.selected):
+            raise WhyboxError(
+                f"y has {y.shape[1]} columns but the model has {len(predictor.all_outputs)} outputs; "
+                "give one column per output, or choose with output=."
+            )
+        self._y = y
+        if self._named:
+            self._chosen, self.outputs = predictor.selected, predictor.outputs
+
+    def _read_labels(self, classes: tuple[Any, ...], table: Table, output: Output) -> None:
+        if self._y.ndim > 1:
+            raise WhyboxError("y has several columns but the model is one classifier; give each row's class.")
+        labels = list(map(plain, self._y.tolist()))
+        trained = tuple(map(plain, getattr(self._model, "classes_", ())))  # Model may have renamed them
+        known = next((names for names in (classes, trained) if set(labels) <= set(names)), None)
+        if known is None:
+            strange = [label for label in dict.fromkeys(labels) if label not in classes]
+            raise WhyboxError(
+                f"y holds {listing(strange)} but the model's classes are {listing(classes)}; "
+                "use those labels, or name them with Model(model, classes=[...])."
+            )
+        self._labels = np.array(known)
+        self._codes = _positions(labels, known)
+        self._trained = trained if len(trained) == len(classes) and hasattr(self._model, "predict") else ()
+        self._logits = False
+        if self._predictor.classes is None:
+            numbers = self._predictor(table)
+            summing = numbers.shape[1] == 1 or np.allclose(numbers.sum(axis=1), 1, atol=1e-4)
+            self._logits = not (summing and numbers.min() >= 0 and numbers.max() <= 1)
+        if output is not None:
+            self._chosen = self._predictor.view("response", output).selected
+            self._chosen = [1] if len(self._predictor.all_outputs) == 1 else self._chosen
+        elif len(classes) == 2 and self._named:
+            self._chosen = [1]
+        shown = self._chosen or ([1] if len(classes) == 2 else [])
+        self.outputs = tuple(classes[k] for k in shown) or ("all classes",)
+
+    def _default(self) -> str:
+        if self._classes is None:
+            return "r2"
+        if self._chosen is not None:
+            return "roc_auc"
+        return "neg_log_loss" if self._predictor.units != "decision score" and self._graded() else "accuracy"
+
+    def _graded(self) -> bool:
+        """A classifier that only votes has an infinite log loss."""
+        return not self._trained or hasattr(self._model, "predict_proba")
+
+    def _name_measure(self, scoring: Scoring) -> None:
+        if isinstance(scoring, str):
+            self._name, self.sign = scoring, -1 if scoring.startswith("neg_") else 1
+            self.measure = _WORDS.get(scoring, scoring.removeprefix("neg_").replace("_", " "))
+        else:
+            function = getattr(scoring, "_score_func", scoring)
+            name = getattr(function, "__name__", "")
+            self._name = self.measure = name if name.isidentifier() else "score"
+            self.sign = getattr(scoring, "_sign", 1)
+        self.units = f"{'rise' if self.sign < 0 else 'drop'} in {self.measure}"
+
+    def __call__(self, rows: Table) -> Floats:
+        """Scores, higher being better, as (copies, outputs)."""
+        count = len(self._y)
+        parts = [slice(start, start + count) for start in range(0, len(rows), count)]
+        if self._direct:
+            natives = (self._predictor.native(rows.take(part)) for part in parts)
+            return np.array([[self._score(self._model, native, self._y)] for native in natives])
+        cases = self._regressors(rows) if self._classes is None else self._classifiers(rows)
+        return np.array([[self._score(stand_in, part, y) for stand_in, y in cases] for part in parts])
+
+    def _regressors(self, rows: Table) -> list[tuple[Any, Array]]:
+        numbers = self._predictor(rows)
+        if self._chosen is None:
+            y, numbers = (a[:, 0] if a.shape[1] == 1 else a for a in (self._y, numbers))
+            return [(_Regressor(numbers.__getitem__), y)]
+        return [(_Regressor(numbers[:, k].__getitem__), self._y[:, i]) for i, k in enumerate(self._chosen)]
+
+    def _classifiers(self, rows: Table) -> list[tuple[Any, Array]]:
+        """Each kind of prediction is made when the scorer first asks for it."""
+        scores = self._predictor.units == "decision score"
+        kind = _WithScores if scores else _WithProbabilities
+
+        @cache
+        def numbers() -> Floats:
+            found = self._predictor(rows)
+            if self._logits:
+                found = Link("logit" if found.shape[1] == 1 else "softmax")(found)
+            found = np.hstack([1 - found, found]) if found.shape[1] == 1 else found
+            # Probabilities that were float32 miss 1 by more than scikit-learn allows float64.
+            return found if scores or found.shape[1] == 2 else found / found.sum(axis=1, keepdims=True)
+
+        @cache
+        def codes() -> Ints:
+            if not self._trained:
+                return np.asarray(numbers().argmax(axis=1))
+            # The model's own decision, which need not be its likeliest class: it may have a threshold.
+            decided = np.ravel(self._model.predict(self._predictor.native(rows)))
+            return _positions(decided.tolist(), self._trained)
+
+        def against_rest(k: int) -> tuple[Any, Array]:
+            def pair(part: slice) -> Floats:
+                column = numbers()[part, k]
+                return np.stack([-column if scores else 1 - column, column], axis=1)
+
+            stand_in = kind(np.arange(2), pair, lambda part: (codes()[part] == k).astype(np.intp))
+            return stand_in, (self._codes == k).astype(np.intp)
+
+        if self._chosen is not None:
+            return [against_rest(k) for k in self._chosen]
+        labels = np.arange(len(self._labels)) if self._named else self._labels
+        order = np.argsort(labels)  # scorers take the columns to be in the order of the sorted labels
+        rank = np.argsort(order)
+        whole = kind(labels[order], lambda part: numbers()[part][:, order], lambda part: rank[codes()[part]])
+        return [(whole, labels[self._codes])]
+
+    def _score(self, model: Any, rows: Any, y: Array) -> float:
+        try:
+            score = float(self._scorer(model, rows, y, **self._extra))
+        except (WhyboxError, MemoryError):
+            raise
+        except Exception as error:
+            raise WhyboxError(
+                f"The scorer {self._name!r} fails on this model and y ({first_line(error)}); "
+                "pass a scoring= that suits them, as a name or a function of (model, X, y)."
+            ) from error
+        if not np.isfinite(score):
+            raise WhyboxError(
+                f"The scorer {self._name!r} gives {score}, as it does when y has one value only; "
+                "pass more varied rows, or another scoring=."
+            )
+        return score
+
+
+def _positions(labels: list[Any], known: tuple[Any, ...]) -> Ints:
+    position = {label: k for k, label in enumerate(known)}
+    return np.array([position[label] for label in labels], dtype=np.intp)
+
+
+def _check_scoring(scoring: Scoring, output: Output) -> None:
+    if isinstance(scoring, str) and scoring not in (names := metrics.get_scorer_names()):
+        raise WhyboxError(f"There is no scorer {scoring!r}; {suggestion(scoring, names)}")
+    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+        raise WhyboxError(f"scoring={scoring!r} cannot be used; pass one scorer, or its name.")
+    if callable(scoring) and getattr(metrics, getattr(scoring, "__name__", ""), None) is scoring:
+        raise WhyboxError(
+            f"{scoring.__name__} is a metric, not a scorer; wrap it in sklearn.metrics.make_scorer."
+        )
+    if callable(scoring) and output is not None:
+        raise WhyboxError(
+            "A scorer of your own chooses what it scores; leave output out, or name the scorer."
+        )

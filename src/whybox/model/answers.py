@@ -1,0 +1,85 @@
+"""Check what a model returns, and find out why it refuses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.errors import WhyboxError, first_line
+from whybox.table import Table, align
+
+
+def as_matrix(answer: Any, rows: int) -> Floats:
+    """A model's answer as (rows, columns) numbers."""
+    if hasattr(answer, "detach"):
+        answer = answer.detach().cpu().double()
+    try:
+        numbers = np.asarray(answer, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise WhyboxError(
+            "The model returned labels or other objects, not numbers; "
+            "pass the classifier itself, or a function that gives probabilities."
+        ) from error
+    if numbers.ndim == 0 and rows == 1 and answer is not None:
+        return numbers.reshape(1, 1)
+    if numbers.ndim not in (1, 2) or len(numbers) != rows or not numbers.size:
+        raise WhyboxError(
+            f"The model returned shape {numbers.shape} for {rows:,} rows; "
+            f"make it return ({rows},) or ({rows}, outputs)."
+        )
+    return numbers.reshape(rows, -1)
+
+
+def check_finite(numbers: Floats, table: Table) -> None:
+    """Refuse a NaN or infinite prediction, and show the row that caused it."""
+    if not np.isfinite(numbers).all():
+        row, column = np.argwhere(~np.isfinite(numbers))[0]
+        raise WhyboxError(
+            f"The model predicted {numbers[row, column]} for the row ({table.describe(row)}); "
+            "make it return a finite number for such rows, or leave them out."
+        )
+
+
+def refusal(call: Callable[[Table], Any], table: Table, good: Table | None, error: Exception) -> WhyboxError:
+    """Narrow a failed call down to one row and, given a row that works, to one cell."""
+
+    def fails(rows: Table) -> bool:
+        try:
+            call(rows)
+        except Exception:
+            return True
+        return False
+
+    reason = first_line(error)
+    everything = table
+    while len(table) > 1:
+        half = table.take(slice(len(table) // 2))
+        table = half if fails(half) else table.take(slice(len(table) // 2, None))
+    if good is None:
+        tried = np.unique(np.linspace(0, len(everything) - 1, 20).astype(int))
+        good = next((row for row in (everything.take([i]) for i in tried) if not fails(row)), None)
+    if good is not None and fails(table):
+        table, good = align(table, good)
+        row, first = table, np.zeros(1, np.intp)
+
+        def fails_with(count: int) -> bool:
+            return fails(row.mix(good, first, first, np.arange(row.width)[None] < count))
+
+        if not fails_with(0):
+            low, high = 0, table.width  # the shortest run of the row's cells that the model refuses
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (low, middle) if fails_with(middle) else (middle, high)
+            column = table.column(low)
+            value = "a missing value" if column.missing[0] else f"the value {column.texts()[0]!r}"
+            return WhyboxError(
+                f"The model refuses {value} in column {column.name!r} ({reason}); "
+                "correct or drop such rows, or train the model to accept them."
+            )
+    return WhyboxError(
+        f"The model fails on the row ({table.describe(0)}) with {reason}; "
+        "pass rows with the columns and types that it was trained on."
+    )

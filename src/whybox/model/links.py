@@ -1,0 +1,51 @@
+"""How a margin becomes a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from whybox.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Link:
+    """``response = link(factor * margin)``, on each output alone except for softmax."""
+
+    name: Literal["identity", "logit", "softmax", "log", "sqrt"]
+    factor: float = 1.0
+
+    def __call__(self, margin: Floats) -> Floats:
+        """The response for margins whose last axis holds all of the model's outputs."""
+        x = margin * self.factor
+        if self.name == "softmax":
+            x = np.exp(x - x.max(axis=-1, keepdims=True))
+            return np.asarray(x / x.sum(axis=-1, keepdims=True))
+        with np.errstate(over="ignore"):
+            if self.name == "logit":
+                return 1 / (1 + np.exp(-x))
+            if self.name == "log":
+                return np.exp(x)
+        return x * np.abs(x) if self.name == "sqrt" else x
+
+    def units(self, response: str) -> str:
+        """The units of the margin, given those of the response."""
+        if self.name in ("logit", "softmax"):
+            name = "log-odds" if self.name == "logit" else "log-probability score"
+            return name if self.factor == 1 else f"{name} / {self.factor:g}"
+        return {"log": f"log of {response}", "sqrt": f"square root of {response}"}.get(self.name, response)
+
+
+IDENTITY = Link("identity")
+
+
+def find_link(margin: Floats, response: Floats, factors: Iterable[float] = ()) -> Link | None:
+    """The link that turns these margins into these responses, if a known one does."""
+    if margin.shape != response.shape:
+        return None
+    links = [IDENTITY, Link("logit"), Link("softmax"), Link("log"), Link("sqrt")]
+    links += [Link("logit", factor) for factor in (2.0, *factors)]
+    return next((link for link in links if np.allclose(link(margin), response, rtol=1e-5, atol=1e-6)), None)

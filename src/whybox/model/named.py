@@ -1,0 +1,49 @@
+"""A model with names for what it predicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from whybox.errors import WhyboxError
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Name a model's outputs and units. Wrapping is optional, and keeps every fast path.
+
+    Parameters
+    ----------
+    predict : callable or fitted model
+        A function from rows to numbers, or any model that whybox accepts.
+    outputs : sequence, optional
+        A name for each column of the prediction.
+    classes : sequence, optional
+        Says that ``predict`` gives the probabilities of these classes, in this order. With two
+        classes it may give only the second one's.
+    units : str, optional
+        The units of the prediction, for axes and sentences.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> price = wb.Model(lambda X: 3 * X[:, 0] + X[:, 1], outputs=["price"], units="EUR")
+    >>> why = wb.shap_values(price, np.ones((1, 2)), background=np.zeros((1, 2)))
+    >>> why.outputs, why.units
+    (('price',), 'EUR')
+    """
+
+    predict: Any
+    _: KW_ONLY
+    outputs: Sequence[Any] | None = None
+    classes: Sequence[Any] | None = None
+    units: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.outputs is not None and self.classes is not None:
+            raise WhyboxError("Model got both outputs and classes; classes name the outputs, so give one.")
+        for role, names in (("outputs", self.outputs), ("classes", self.classes)):
+            if names is not None and (isinstance(names, str) or len(set(names)) < len(names)):
+                raise WhyboxError(f"{role}={names!r} cannot be used; give a list of distinct names.")

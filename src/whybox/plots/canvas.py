@@ -1,0 +1,87 @@
+"""What every plot shares: axes, colours and labels. No global matplotlib state is changed."""
+
+from __future__ import annotations
+
+import unicodedata
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from whybox.plots.fonts import families_for
+
+# From the Okabe-Ito palette, which colour-blind readers can tell apart.
+UP, DOWN = "#D55E00", "#0072B2"
+PALETTE = (DOWN, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", UP, "#F0E442", "#000000")
+INK, MUTED, FAINT = "#1F2933", "#66717E", "#E1E5EA"
+DIVERGING = LinearSegmentedColormap.from_list("down_up", [DOWN, "#F7F7F7", UP])
+LOW_HIGH = LinearSegmentedColormap.from_list("low_high", [DOWN, "#B7A6C4", UP])
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """A figure that ``plt.show()`` and notebooks display."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def axes(ax: Axes | None, width: float = 7.5, height: float = 4.5) -> Axes:
+    """The user's axes, or new ones of this size in inches, in the house style."""
+    ax = new_figure(width, height).add_subplot() if ax is None else ax
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(MUTED)
+    ax.tick_params(color=MUTED, labelcolor=INK, labelsize=9)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def text_width(text: str) -> int:
+    """Width in Latin letters, of which a Chinese character takes two."""
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def wrap(text: object, width: int = 32) -> str:
+    """Break a label into lines, at a space or underscore if there is one. Nothing is cut off."""
+    lines, line = [], ""
+    for letter in " ".join(str(text).split()):
+        if text_width(line + letter) > width:
+            gap = max(line.rfind(" "), line.rfind("_")) + 1
+            cut = gap if gap > len(line) // 3 and letter != " " else len(line)
+            lines.append(line[:cut].rstrip())
+            line = line[cut:]
+        line = (line + letter).lstrip()
+    return "\n".join([*lines, line])
+
+
+def rows_height(labels: list[str], row: float = 0.34, margin: float = 1.5) -> float:
+    """Inches for a plot with one row per wrapped label, so that none overlap."""
+    lines = max((label.count("\n") + 1 for label in labels), default=1)
+    return margin + max(3, len(labels)) * max(row, 0.17 * lines + 0.06)
+
+
+def title(ax: Axes, heading: str, detail: str = "", width: int = 64) -> None:
+    """A bold heading, with smaller lines under it that say how to read the plot."""
+    small = "\n".join(wrap(line, int(width * 1.3)) for line in detail.splitlines())
+    lines = small.count("\n") + 1 if small else 0
+    ax.set_title(wrap(heading, width), loc="left", fontsize=11, weight="bold", color=INK, pad=8 + 12 * lines)
+    if small:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, 6), "textcoords": "offset points"}
+        ax.annotate(small, (0, 1), va="bottom", fontsize=8.5, color=MUTED, **place)
+
+
+def finish(*drawn: Axes | Figure) -> None:
+    """End every plot with this: users' text stays as typed, in a font that has its characters."""
+    texts = [text for artist in drawn for text in artist.findobj(Text)]
+    for artist in drawn:
+        for ax in artist.axes if isinstance(artist, Figure) else [artist]:
+            texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
+    families = families_for("".join(text.get_text() for text in texts))
+    for text in texts:
+        if not text.get_text().startswith("$\\mathdefault"):  # matplotlib's own tick labels
+            text.set_parse_math(False)
+        if families:
+            text.set_fontfamily(
+                [*(name for name in text.get_fontfamily() if name not in families), *families]
+            )

@@ -1,0 +1,1 @@
+"""Results are frozen data. Plots, pages and files are views of them."""

@@ -1,0 +1,69 @@
+"""Threads and progress bars."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from whybox.errors import check_count
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+Advance = Callable[[int], object]
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def kernel_threads(n_jobs: int | None) -> int:
+    """Threads for our own kernels: every core unless told otherwise."""
+    return cores() if n_jobs is None or n_jobs == -1 else check_count("n_jobs", n_jobs)
+
+
+def model_threads(n_jobs: int | None) -> int:
+    """Threads that may call a user's model: one unless asked, as it may not be thread-safe."""
+    return 1 if n_jobs is None else kernel_threads(n_jobs)
+
+
+def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+    """Map on threads, in order, with few items in flight so that memory and Ctrl-C stay prompt.
+
+    The pool lives for one call only, so it is safe across fork.
+    """
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Outcome]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def progress_bar(total: int | None, label: str, progress: bool | None) -> Iterator[Advance]:
+    """Yield a function that counts finished work.
+
+    The bar appears on stderr after two seconds: on a terminal for ``None``, anywhere for ``True``.
+    """
+    if not (progress or (progress is None and sys.stderr is not None and sys.stderr.isatty())):
+        yield lambda done: None
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left" if total else None
+    with tqdm(total=total, desc=label, delay=2, leave=False, bar_format=layout) as bar:
+        yield bar.update

@@ -1,0 +1,1 @@
+"""How the output varies over the range of the inputs."""

@@ -1,0 +1,137 @@
+"""One column as numbers, whatever it holds."""
+
+from __future__ import annotations
+
+import datetime
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from whybox.arrays import Array, Bools, Floats
+from whybox.errors import WhyboxError, listing
+
+Kind = Literal["number", "integer", "boolean", "category", "date"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column coded as float64, with NaN for a missing value.
+
+    Numbers and integers are themselves. Booleans and categories are positions in ``levels``.
+    Dates are microseconds since 1970 on the column's own clock.
+    """
+
+    name: str
+    kind: Kind
+    numbers: Floats
+    levels: tuple[Any, ...] = ()
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the values are labels, which have no order or distance."""
+        return self.kind in ("boolean", "category")
+
+    @property
+    def missing(self) -> Bools:
+        return np.isnan(self.numbers)
+
+    @property
+    def whole(self) -> bool:
+        """Whether only whole numbers occur, as in an integer column that missing values made float."""
+        if self.kind != "number":
+            return self.kind == "integer"
+        finite = self.numbers[np.isfinite(self.numbers)]
+        return bool(len(finite) and (finite == np.rint(finite)).all())
+
+    def like(self, numbers: Any) -> Column:
+        """Other values in this column's coding."""
+        return replace(self, numbers=np.asarray(numbers, dtype=np.float64))
+
+    def values(self) -> Array:
+        """The values as people know them: numbers, ``datetime64``, or labels with None for missing."""
+        if self.discrete:
+            codes = np.where(self.missing, len(self.levels), self.numbers).astype(np.intp)
+            return objects([*self.levels, None])[codes]
+        if self.kind == "date":
+            stamps = np.rint(np.nan_to_num(self.numbers)).astype(np.int64).view("datetime64[us]")
+            stamps[self.missing] = np.datetime64("NaT", "us")
+            return stamps
+        if self.kind == "integer" and (np.abs(self.numbers) < 2.0**63).all():
+            return np.rint(self.numbers).astype(np.int64)
+        return self.numbers
+
+    def encode(self, values: Iterable[Any]) -> Column:
+        """Code values that a user gave. A category that is new is added to ``levels``."""
+        import pandas as pd
+
+        given = objects(list(values))
+        known = ~pd.isna(given)
+        numbers = np.full(len(given), np.nan)
+        codes = {level: code for code, level in enumerate(self.levels)}
+        try:
+            if self.kind == "category":
+                numbers[known] = [codes.setdefault(plain(value), len(codes)) for value in given[known]]
+            elif self.kind == "boolean":
+                numbers[known] = [codes[value] for value in given[known]]
+            elif self.kind == "date":
+                numbers[known] = microseconds([pd.Timestamp(v).tz_localize(None) for v in given[known]])
+            else:
+                numbers[known] = given[known].astype(np.float64)
+        except (KeyError, TypeError, ValueError) as error:
+            raise WhyboxError(
+                f"The values {listing(given, 5)} do not fit the {self.kind} column {self.name!r}; "
+                f"give values like its own ({', '.join(self.like(self.numbers[:3]).texts())})."
+            ) from error
+        return Column(self.name, self.kind, numbers, tuple(codes))
+
+    def texts(self) -> list[str]:
+        """Each value in words."""
+        return [format_value(value) for value in self.values()]
+
+
+def objects(items: Any) -> Array:
+    """A one-dimensional object array, even of tuples."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def plain(value: Any) -> Any:
+    """A NumPy number or string as Python's own."""
+    return value.item() if isinstance(value, np.bool_ | np.integer | np.floating | np.str_) else value
+
+
+def microseconds(dates: Any) -> Floats:
+    """Code dates as a :class:`Column` does."""
+    stamps = np.asarray(dates, dtype="datetime64[us]")
+    return np.where(np.isnat(stamps), np.nan, stamps.view(np.int64))
+
+
+def format_number(number: float, digits: int = 4) -> str:
+    """A number with ``digits`` significant digits, and never fewer than its whole part has."""
+    if not math.isfinite(number):
+        return "missing" if math.isnan(number) else str(number)
+    if number == 0:
+        return "0"
+    if not 1e-5 <= abs(number) < 1e15:
+        return f"{number:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(number))))
+    # Four digits go without a separator, since they are often a year.
+    text = f"{number:{',' if abs(number) >= 10_000 else ''}.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def format_value(value: Any, digits: int = 6) -> str:
+    """Any cell in words."""
+    value = plain(value)
+    if value is None:
+        return "missing"
+    if isinstance(value, np.datetime64 | datetime.datetime):
+        text = str(value.astype("datetime64[s]") if isinstance(value, np.datetime64) else value)
+        return "missing" if text == "NaT" else text.replace("T", " ").removesuffix(" 00:00:00")
+    if isinstance(value, float) or (
+        isinstance(value, int) and not isinstance(value, bool) and abs(value) < 1e15
+    ):
+        return format_number(value, digits)
+    return str(value)

@@ -1,0 +1,45 @@
+"""Build frames in the user's own library."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Array
+from whybox.table.column import format_value, objects, plain
+
+
+def make_frame(columns: Mapping[str, Any], library: str, index: Array | None = None) -> Any:
+    """A frame of ``library``, or of pandas for arrays. Only pandas has a place for ``index``."""
+    if library in ("polars", "pyarrow") and importlib.util.find_spec(library):
+        import narwhals.stable.v2 as nw
+
+        cells = {name: _one_type(values) for name, values in columns.items()}
+        return nw.from_dict(cells, backend="polars" if library == "polars" else "pyarrow").to_native()
+    import pandas as pd
+
+    return pd.DataFrame(dict(columns), index=None if index is None else pd.Index(index))
+
+
+def _one_type(values: Any) -> Any:
+    """Arrow columns have one type, so a column of mixed cells becomes text."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values
+    cells = [None if cell is None or cell != cell else plain(cell) for cell in objects(values)]
+    types = {type(cell) for cell in cells if cell is not None}
+    if types == {int, float}:
+        return [None if cell is None else float(cell) for cell in cells]
+    return cells if len(types) < 2 else [None if cell is None else format_value(cell, 15) for cell in cells]
+
+
+def convert_frame(frame: Any, library: str) -> Any:
+    """The same frame in "pandas", "polars" or "pyarrow"."""
+    import narwhals.stable.v2 as nw
+
+    wrapped = nw.from_native(frame, eager_only=True)
+    if library == "pyarrow":
+        return wrapped.to_arrow().select(wrapped.columns)  # without the index that pandas adds
+    return wrapped.to_polars() if library == "polars" else wrapped.to_pandas()

@@ -1,0 +1,201 @@
+"""Rows in a pandas frame.
+
+pandas is handled directly, not through narwhals: models tell apart what narwhals merges, such as
+object and string columns, or None and NaN.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from whybox.arrays import Array, Floats, Ints
+from whybox.errors import WhyboxError, listing
+from whybox.table.column import Column, microseconds, objects, plain
+from whybox.table.store import Store
+
+_NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
+_DATES = ("datetime64", "datetime", "date")
+
+
+def series_of(cells: Any) -> pd.Series:
+    """Wrap an array without letting pandas guess another dtype for its objects."""
+    return pd.Series(cells, dtype=object if cells.dtype == object else None, copy=False)
+
+
+def read_series(series: pd.Series, name: str) -> Column:
+    """Code a series."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _labels(name, series.cat.codes.to_numpy(), series.cat.categories)
+    content = types.infer_dtype(series, skipna=True)
+    if content in ("boolean", "integer", *_NUMBERS):
+        numbers = np.full(len(series), np.nan)
+        known = series.notna().to_numpy()
+        numbers[known] = series.to_numpy()[known].astype(np.float64)
+        if content == "boolean":
+            return Column(name, "boolean", numbers, (False, True))
+        return Column(name, "integer" if content == "integer" else "number", numbers)
+    if content in _DATES:
+        dates = pd.to_datetime(series.astype(object) if isinstance(series.dtype, pd.ArrowDtype) else series)
+        return Column(name, "date", microseconds(dates.dt.tz_localize(None).to_numpy()))
+    try:
+        return _labels(name, *pd.factorize(series, sort=content != "mixed"))
+    except TypeError as error:
+        raise WhyboxError(
+            f"Column {name!r} holds lists or other containers; give each cell one number, label or date."
+        ) from error
+
+
+def _labels(name: str, codes: Array, levels: Any) -> Column:
+    return Column(name, "category", np.where(codes < 0, np.nan, codes), tuple(map(plain, levels)))
+
+
+def write_series(column: Column, like: pd.Series) -> Any:
+    """The values of ``column`` as an array of the dtype of ``like``, or the nearest that holds them."""
+    dtype, missing = like.dtype, column.missing
+    if column.kind == "category":
+        codes = np.where(missing, -1, column.numbers).astype(np.intp)
+        if isinstance(dtype, pd.CategoricalDtype):
+            new = [level for level in column.levels if level not in dtype.categories]
+            wider = like.iloc[:0].cat.add_categories(new).dtype if new else dtype
+            recode = np.append(wider.categories.get_indexer(list(column.levels)), -1)
+            return pd.Categorical.from_codes(recode[codes], dtype=wider)
+        if dtype != object:
+            return pd.array([*column.levels, None], dtype=dtype).take(codes)
+        return objects([*column.levels, _blank(like)])[codes]
+    if column.kind == "date":
+        return _write_dates(column, like)
+    numbers = column.numbers if column.kind == "number" else np.rint(column.numbers)
+    if dtype == object:
+        cells = column.values().astype(object)
+        cells[missing] = _blank(like)
+        return cells
+    if not isinstance(dtype, np.dtype):
+        exact = {"integer": "Int64", "boolean": "boolean"}.get(column.kind)
+        return pd.array(numbers, dtype=exact).astype(dtype) if exact else pd.array(numbers, dtype=dtype)
+    return numbers if dtype.kind != "f" and missing.any() else numbers.astype(dtype)
+
+
+def _blank(like: pd.Series) -> Any:
+    """How this object column spells a missing value. Imputers tell None from NaN."""
+    blanks = like.to_numpy()[like.isna().to_numpy()]
+    return blanks[0] if len(blanks) else np.nan
+
+
+def _write_dates(column: Column, like: pd.Series) -> Any:
+    dates = pd.Series(column.values())
+    example = next(iter(like.dropna().iloc[:1]), None)
+    if getattr(example, "tzinfo", None) is not None:
+        summer = np.ones(len(dates), bool)
+        dates = dates.dt.tz_localize(example.tzinfo, ambiguous=summer, nonexistent="shift_forward")  # type: ignore[union-attr]
+    elif example is not None and not hasattr(example, "hour"):
+        dates = dates.dt.date
+    dates = dates.astype(like.dtype)
+    return dates.to_numpy() if isinstance(like.dtype, np.dtype) else dates.array
+
+
+def _common(mine: pd.Series, theirs: pd.Series) -> Any:
+    """A dtype that holds the values of both series."""
+    if isinstance(mine.dtype, pd.CategoricalDtype):
+        known = mine.cat.categories
+        new = [value for value in theirs.dropna().unique() if value not in known]
+        return mine.iloc[:0].cat.add_categories(new).dtype
+    if isinstance(theirs.dtype, pd.CategoricalDtype):
+        return _common(theirs, mine)
+    for blank, other in ((mine, theirs), (theirs, mine)):
+        if blank.isna().all():  # an empty column has no type of its own
+            narrow = isinstance(other.dtype, np.dtype) and other.dtype.kind in "biu"
+            return np.dtype(np.float64) if narrow else other.dtype
+    kinds = {read_series(series, "").kind for series in (mine, theirs)}
+    if len(kinds) > 1 and kinds & {"category", "date"}:
+        raise WhyboxError(
+            f"Column {mine.name!r} holds {listing(sorted(kinds))} values in the two tables; "
+            "give it the same type in both."
+        )
+    if "boolean" in kinds and len(kinds) > 1:
+        return np.dtype(np.float64)
+    return pd.concat([mine.iloc[:1], theirs.iloc[:1]]).dtype
+
+
+class PandasStore(Store):
+    """A pandas frame."""
+
+    library = "pandas"
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.native = frame
+        self.shape = frame.shape
+        self.labels = tuple(frame.columns)
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        return [s.to_numpy() if isinstance(s.dtype, np.dtype) else s.array for _, s in self.native.items()]
+
+    def _new(self, columns: Iterable[Any]) -> PandasStore:
+        parts = {j: series_of(cells) if cells.dtype == object else cells for j, cells in enumerate(columns)}
+        frame = pd.DataFrame(parts, copy=False)
+        frame.columns = self.native.columns
+        return PandasStore(frame)
+
+    def index(self) -> Array:
+        return np.array(self.native.index.to_numpy())
+
+    def floats(self) -> Floats | None:
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in self.native.dtypes):
+            return np.array(self.native.to_numpy(dtype=np.float64))
+        return None
+
+    def column(self, j: int, name: str) -> Column:
+        return read_series(self.native.iloc[:, j], name)
+
+    def take(self, rows: Ints) -> PandasStore:
+        return PandasStore(self.native.take(rows))
+
+    def select(self, columns: Sequence[int]) -> PandasStore:
+        return PandasStore(self.native.iloc[:, list(columns)])
+
+    def unify(self, other: PandasStore) -> tuple[PandasStore, PandasStore]:
+        dtypes = {}
+        for j, (mine, theirs) in enumerate(zip(self.native.dtypes, other.native.dtypes, strict=True)):
+            # pandas calls two categorical dtypes equal even when their codes differ.
+            ordered_alike = not hasattr(mine, "categories") or mine.categories.equals(
+                getattr(theirs, "categories", None)
+            )
+            if mine != theirs or not ordered_alike:
+                dtypes[j] = _common(self.native.iloc[:, j], other.native.iloc[:, j])
+        return self._cast(dtypes), other._cast(dtypes)
+
+    def _cast(self, dtypes: Mapping[int, Any]) -> PandasStore:
+        if not dtypes:
+            return self
+        frame = self.native.copy(deep=False)
+        for j, dtype in dtypes.items():
+            series = frame.iloc[:, j]
+            if isinstance(dtype, pd.CategoricalDtype):
+                series = series.astype(object)
+            elif series.isna().all():
+                series = pd.Series(np.nan, index=series.index, dtype=object)
+            frame.isetitem(j, series.astype(dtype))
+        return PandasStore(frame)
+
+    def stack(self, other: PandasStore) -> PandasStore:
+        return self._new(
+            np.concatenate([top, bottom])
+            if isinstance(top, np.ndarray)
+            else type(top)._concat_same_type([top, bottom])  # documented, for all its underscore
+            for top, bottom in zip(self._cells, other._cells, strict=True)
+        )
+
+    def gather(self, sources: Iterable[Ints]) -> PandasStore:
+        return self._new(cells.take(rows) for cells, rows in zip(self._cells, sources, strict=True))
+
+    def replace(self, columns: Mapping[int, Column], rows: Ints) -> PandasStore:
+        return self._new(
+            write_series(columns[j], self.native.iloc[:, j]) if j in columns else cells.take(rows)
+            for j, cells in enumerate(self._cells)
+        )

@@ -1,0 +1,50 @@
+"""Read what comes with the rows: observed outcomes and weights."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Array, Floats
+from whybox.errors import WhyboxError
+from whybox.table.table import Table
+
+
+def _per_row(values: Any, table: Table, role: str) -> Array:
+    import pandas as pd
+
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in (1, 2) or len(array) != len(table):
+        raise WhyboxError(f"{role} has shape {array.shape} but X has {len(table):,} rows; give one per row.")
+    if table.library == "pandas" and isinstance(values, pd.Series | pd.DataFrame):
+        mine, theirs = table.native.index, values.index
+        if not mine.equals(theirs) and mine.is_unique and theirs.is_unique and mine.isin(theirs).all():
+            raise WhyboxError(
+                f"{role} has the index of X in another order; pass {role}.loc[X.index] to match rows by "
+                f"label, or {role}.to_numpy() to match them by position."
+            )
+    if blanks := int(pd.isna(array).reshape(len(array), -1).any(axis=1).sum()):
+        raise WhyboxError(f"{role} is missing in {blanks:,} rows; drop those rows from both X and {role}.")
+    return array
+
+
+def as_target(y: Any, table: Table) -> Array:
+    """Observed outcomes, (rows,) or (rows, targets), with none missing."""
+    return _per_row(y, table, "y")
+
+
+def as_weights(sample_weight: Any, table: Table) -> Floats | None:
+    """One finite weight per row, none negative and not all zero."""
+    if sample_weight is None:
+        return None
+    given = _per_row(sample_weight, table, "sample_weight")
+    if given.ndim == 1 and given.dtype.kind in "biuf":
+        weights = given.astype(np.float64)
+        if np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0:
+            return weights
+    raise WhyboxError(
+        "sample_weight cannot be used; give each row one finite number, not negative or all zero."
+    )
