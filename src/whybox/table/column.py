@@ -63,6 +63,13 @@ class Column:
             return np.rint(self.numbers).astype(np.int64)
         return self.numbers
 
+    def cells(self) -> Array:
+        """The values as Python objects, with None for missing."""
+        cells = np.full(len(self.numbers), None)
+        known = ~self.missing
+        cells[known] = self.like(self.numbers[known]).values().astype(object)
+        return cells
+
     def encode(self, values: Iterable[Any]) -> Column:
         """Code values that a user gave. A category that is new is added to ``levels``."""
         import pandas as pd
@@ -89,7 +96,7 @@ class Column:
 
     def texts(self) -> list[str]:
         """Each value in words."""
-        return [format_value(value) for value in self.values()]
+        return [format_value(value) for value in self.cells()]
 
 
 def objects(items: Any) -> Array:
