@@ -1,0 +1,234 @@
+"""Shapley values of any model's predictions."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.attribution.engines import Method, Prepared, Settings, prepare
+from whybox.errors import WhyboxError
+from whybox.model.predictor import Output, Scale
+from whybox.results.attribution import Attribution
+from whybox.table import BackgroundSize, Groups, Table, align
+
+
+def shap_values(
+    model: Any,
+    X: Any,
+    *,
+    background: Any = None,
+    scale: Scale = "raw",
+    output: Output = None,
+    method: Method = "auto",
+    groups: Groups | None = None,
+    budget: int | None = None,
+    background_size: BackgroundSize = "auto",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """Share out each prediction's distance from the baseline among the features.
+
+    A feature's contribution is its Shapley value in the game where absent features take their values
+    from the background. It is exact for trees, linear models and few features, and otherwise an
+    estimate with a standard error.
+
+    Parameters
+    ----------
+    model : fitted model or callable
+        An estimator, pipeline, booster or PyTorch module, or a function from rows to numbers.
+    X : table
+        The rows to explain.
+    background : table or "cover", optional
+        The rows to compare with, such as the training data; by default ``X`` itself. ``"cover"``
+        uses the training counts that a tree model keeps.
+    scale : {"raw", "response"}
+        Explain the margin before the link (log-odds, for most classifiers), or the prediction itself.
+    output : label or list, optional
+        The classes or targets to explain. By default all; for two classes, the second.
+    method : {"auto", "tree", "linear", "exact", "gp", "kernel", "sampling"}
+        The algorithm; all give the same quantity. ``"auto"`` takes the first of the first four that
+        applies, where ``"exact"`` applies if all coalitions fit the budget.
+    groups : mapping, optional
+        From a name to columns that act as one feature.
+    budget : int, optional
+        Coalitions per row, each of which costs one prediction per background row. The default is
+        2,048, and more for hundreds of features.
+    background_size : "auto", "all" or int
+        How many background rows to use. ``"auto"`` takes all where that is cheap, and otherwise 100.
+    random_state : int
+        The seed for sampling the background and the coalitions.
+    n_jobs : int, optional
+        Threads. By default the tree method uses every core, and the model is called from one thread.
+    progress : bool, optional
+        Whether to show a bar on long runs. By default, only on a terminal.
+
+    Returns
+    -------
+    Attribution
+        ``baseline + values.sum(axis=1)`` is the prediction.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import whybox as wb
+    >>> def price(flats):
+    ...     return flats["area"] * (4000 + 1000 * flats["park"])
+    >>> flat = pd.DataFrame({"area": [50], "park": [1]})
+    >>> others = pd.DataFrame({"area": [40, 80], "park": [0, 0]})
+    >>> wb.shap_values(price, flat, background=others).to_frame()
+          area     park
+    0 -45000.0  55000.0
+    """
+    settings = Settings(
+        cover=_is_cover(background),
+        scale=scale,
+        output=output,
+        method=method,
+        groups=groups,
+        budget=budget,
+        background_size=background_size,
+        random_state=random_state,
+        n_jobs=n_jobs,
+    )
+    table = Table.of(X)
+    return prepare(model, table, background, settings).explain(table, n_jobs, progress)
+
+
+class ShapExplainer:
+    """:func:`shap_values` prepared once, for many calls. It can be pickled and shared by threads.
+
+    Parameters
+    ----------
+    model : fitted model or callable
+    background : table or "cover"
+        The rows to compare with. ``"cover"`` brings no columns, so the first call does the preparing.
+    scale, output, method, groups, budget, background_size, random_state, n_jobs
+        As for :func:`shap_values`. A column's position in ``groups`` is that in the background.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> explainer = wb.ShapExplainer(lambda X: X[:, 0] * X[:, 1], np.ones((1, 2)))
+    >>> explainer.features, explainer.baseline
+    (('x0', 'x1'), array([1.]))
+    >>> explainer([[3.0, 1.0]]).values[0, :, 0]
+    array([2., 0.])
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        background: Any,
+        *,
+        scale: Scale = "raw",
+        output: Output = None,
+        method: Method = "auto",
+        groups: Groups | None = None,
+        budget: int | None = None,
+        background_size: BackgroundSize = "auto",
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        if background is None:
+            raise WhyboxError('ShapExplainer needs a background; pass a table of typical rows, or "cover".')
+        self._model = model
+        self._settings = Settings(
+            cover=_is_cover(background),
+            scale=scale,
+            output=output,
+            method=method,
+            groups=groups,
+            budget=budget,
+            background_size=background_size,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self._prepared: Prepared | None = None
+        if not self._settings.cover:
+            rows = Table.of(background, "background")
+            self._prepared = prepare(model, rows, rows, self._settings)
+
+    def __call__(self, X: Any, *, n_jobs: int | None = None, progress: bool | None = None) -> Attribution:
+        """Explain some rows.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the background's columns, in any order. The result keeps the order of ``X``.
+        n_jobs : int, optional
+            Threads for this call; by default the explainer's own.
+        progress : bool, optional
+            Whether to show a bar on long runs. By default, only on a terminal.
+        """
+        table, prepared = Table.of(X), self._prepared
+        if prepared is None:  # threads that race here each prepare the same thing
+            prepared = self._prepared = prepare(self._model, table, "cover", self._settings)
+        owner = "the rows explained before" if self._settings.cover else "the background"
+        aligned = align(prepared.example, table, "X", owner)[1]
+        result = prepared.explain(aligned, self._settings.n_jobs if n_jobs is None else n_jobs, progress)
+        return _as_given(result, table)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names of the features and groups, in the background's order."""
+        return self._ready().players.names
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        """The classes or targets that are explained."""
+        return self._ready().predictor.outputs
+
+    @property
+    def baseline(self) -> Floats:
+        """The mean prediction over the background, for each output."""
+        return np.array(self._ready().engine.baseline)
+
+    @property
+    def method(self) -> str:
+        """The algorithm that was chosen."""
+        return self._ready().method
+
+    def _ready(self) -> Prepared:
+        if self._prepared is None:
+            raise WhyboxError('With background="cover" the columns are not known yet; explain a row first.')
+        return self._prepared
+
+    def __repr__(self) -> str:
+        if self._prepared is None:
+            return "ShapExplainer by cover, to be prepared by its first call"
+        ready = self._prepared
+        return (
+            f"ShapExplainer ({ready.method}) of {len(ready.players):,} features, "
+            f"in {ready.predictor.units}, compared with {ready.background}"
+        )
+
+
+def _is_cover(background: Any) -> bool:
+    if isinstance(background, str) and background != "cover":
+        raise WhyboxError(
+            f'background={background!r} is not known; pass a table of typical rows, or "cover".'
+        )
+    return isinstance(background, str)
+
+
+def _as_given(result: Attribution, table: Table) -> Attribution:
+    """Undo the alignment with the background: the user's own column order, container and labels."""
+    if table.names == result._table.names and table.library == result._library:
+        return result
+    of_column = result._of_column[result._table.order_of(table.names, "X", "the background")]
+    order = np.array(list(dict.fromkeys(of_column.tolist())))
+    return dataclasses.replace(
+        result,
+        values=result.values[:, order],
+        std_error=result.std_error[:, order],
+        features=tuple(result.features[j] for j in order),
+        index=table.index,
+        _table=table.take(slice(None)),
+        _of_column=np.argsort(order)[of_column],
+        _library=table.library,
+    )

@@ -1,0 +1,62 @@
+"""Values from the worths of all coalitions. Coalition number c holds player j if bit j of c is set."""
+
+from __future__ import annotations
+
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from whybox.arrays import Bools, Floats, Ints
+from whybox.games.solver import Solver
+
+MAX_EXACT_PLAYERS = 25  # 270 MB of worths for each output
+
+
+class Enumeration(Solver):
+    """Exact Shapley or Banzhaf values."""
+
+    exact = True
+
+    def __init__(self, players: int, banzhaf: bool = False) -> None:
+        self.players, self.count, self.banzhaf = players, 2**players, banzhaf
+
+    def coalitions(self, ids: Ints) -> Bools:
+        octets = ids.astype("<u4").view(np.uint8).reshape(-1, 4)
+        return np.unpackbits(octets, axis=1, count=self.players, bitorder="little").view(np.bool_)
+
+    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+        others = self.players - 1
+        weights = np.full(2**others, 0.5**others) if self.banzhaf else _shapley_weights(others)
+        values = np.stack([weights @ _gains(worths, j) for j in range(self.players)], axis=1)
+        return values, np.zeros_like(values)
+
+
+def exact_interactions(worths: Floats) -> Floats:
+    """Shapley interactions (games, players, players, outputs) from (games, 2**players, outputs).
+
+    Each pair's index is split between its two cells, and the diagonal makes each row sum to the
+    player's Shapley value.
+    """
+    games, count, outputs = worths.shape
+    players = count.bit_length() - 1
+    values = np.zeros((games, players, players, outputs))
+    weights = _shapley_weights(max(0, players - 2)) / 2
+    for i, j in combinations(range(players), 2):
+        values[:, i, j] = values[:, j, i] = weights @ _gains(_gains(worths, j), i)
+    diagonal = np.arange(players)
+    values[:, diagonal, diagonal] = Enumeration(players).solve(worths)[0] - values.sum(axis=2)
+    return values
+
+
+def _gains(worths: Floats, player: int) -> Floats:
+    """What a player adds to each coalition of the others. Subtracting first gives a dummy exactly 0."""
+    games, count, outputs = worths.shape
+    halves = worths.reshape(games, -1, 2, 2**player, outputs)
+    return np.reshape(halves[:, :, 1] - halves[:, :, 0], (games, count // 2, outputs))
+
+
+def _shapley_weights(others: int) -> Floats:
+    """The chance that each coalition of the others is the one that a player joins."""
+    by_size = np.array([1 / ((others + 1) * comb(others, size)) for size in range(others + 1)])
+    return np.asarray(by_size[np.bitwise_count(np.arange(2**others, dtype=np.uint32))])

@@ -1,0 +1,93 @@
+"""Sample coalitions in complementary pairs, which cancels every interaction of even order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from whybox.arrays import Bools, Floats, Ints
+from whybox.games.solver import Solver
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """One coalition of each pair. The first is the empty one, whose partner is the full one."""
+
+    members: Bools  # (pairs, players)
+    sampled: Floats  # the share of the pairs of its size that were drawn; 1 for the first
+
+    @classmethod
+    def by_size(cls, players: int, count: int, rng: np.random.Generator) -> Pairs:
+        """Draw without replacement, equally many coalitions of each size as far as sizes last."""
+        parts, sampled = [np.zeros((1, players), bool)], [1.0]
+        for size, wanted in _allocate(players, count - 1).items():
+            parts.append(_draw(players, size, wanted, rng))
+            sampled += [wanted / _supply(players, size)] * wanted
+        return cls(np.concatenate(parts), np.array(sampled))
+
+    @classmethod
+    def uniform(cls, players: int, count: int, rng: np.random.Generator) -> Pairs:
+        """Draw without replacement, every pair as likely as any other."""
+        members = np.zeros((count, players), bool)
+        if players < 63:
+            ids = 1 + rng.choice(2 ** (players - 1) - 1, count - 1, replace=False)
+            members[1:] = ids[:, None] >> np.arange(players) & 1
+        else:  # a repeat is out of the question
+            members[1:] = rng.integers(2, size=(count - 1, players), dtype=bool)
+        return cls(members, np.r_[1.0, np.full(count - 1, (count - 1) / (2 ** (players - 1) - 1))])
+
+    @property
+    def signs(self) -> Floats:
+        return np.where(self.members, 1.0, -1.0)
+
+
+class PairedSolver(Solver):
+    """A solver whose coalitions are those of some pairs, and then their complements in reverse."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        self.count, self.players = 2 * len(pairs.members), pairs.members.shape[1]
+
+    def coalitions(self, ids: Ints) -> Bools:
+        mirror = self.count - 1 - ids
+        return np.asarray(self.pairs.members[np.minimum(ids, mirror)] ^ (mirror < ids)[:, None])
+
+    def odd_part(self, worths: Floats) -> Floats:
+        """Half of each coalition's lead over its complement; nothing else affects the values."""
+        half = self.count // 2
+        return (worths[:, :half] - worths[:, : half - 1 : -1]) / 2
+
+
+def _supply(players: int, size: int) -> int:
+    """The number of pairs whose smaller coalition has this size."""
+    return comb(players, size) // (2 if 2 * size == players else 1)
+
+
+def _allocate(players: int, count: int) -> dict[int, int]:
+    """Share pairs among sizes. Small sizes run out first and pass their surplus on."""
+    counts: dict[int, int] = {}
+    for size in range(1, players // 2 + 1):
+        sizes_left = players + 1 - 2 * size  # a pair serves two sizes, or the middle one twice
+        share = count if sizes_left <= 2 else -(-2 * count // sizes_left)
+        counts[size] = min(share, _supply(players, size))
+        count -= counts[size]
+    return {size: count for size, count in counts.items() if count}
+
+
+def _draw(players: int, size: int, count: int, rng: np.random.Generator) -> Bools:
+    """Distinct coalitions of one size, no two of them complements."""
+    free = players - 1 if 2 * size == players else players  # the last player marks the partners
+    members = np.zeros((count, players), bool)
+    if comb(free, size) <= 4 * count:
+        every = np.array(list(combinations(range(free), size)))
+        np.put_along_axis(members, every[rng.choice(len(every), count, replace=False)], True, axis=1)
+        return members
+    found: dict[bytes, Bools] = {}
+    while len(found) < count:
+        batch = rng.permuted(np.tile(np.arange(free) < size, (count - len(found), 1)), axis=1)
+        found.update((row.tobytes(), row) for row in batch)
+    members[:, :free] = list(found.values())
+    return members
