@@ -1,5 +1,6 @@
 """Settings shared by the tests and the examples in docstrings."""
 
+import importlib.util
 import os
 import re
 import sys
@@ -21,6 +22,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# These import PyTorch at the top, and are loaded only for its modules.
+collect_ignore_glob = [] if importlib.util.find_spec("torch") else ["src/whybox/networks/torch_*.py"]
 
 
 @pytest.fixture(autouse=True)

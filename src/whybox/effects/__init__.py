@@ -1,1 +1,1 @@
-"""How does a feature act?"""
+"""How each feature acts on the prediction."""

@@ -29,6 +29,7 @@ class Calls:
     units: str | None = None  # if the response is neither a probability nor a plain prediction
     sure: bool = False  # the margin is the sum of a booster's trees, even if its link is unknown
     factors: tuple[float, ...] = ()  # slopes that its logit link may have
+    margin_units: str = "margin"  # if the link is unknown
 
 
 def calls_of(model: Any) -> Calls:
@@ -58,6 +59,11 @@ def calls_of(model: Any) -> Calls:
         response, units = model.predict_proba, None
     elif library == "catboost" and classes is not None:
         response, units = partial(model.predict, prediction_type="Probability"), None
+    elif "IsolationForest" in class_names(final) and not overridden(final) and final.max_samples_ > 1:
+        depth = partial(_through, parts, partial(_path_length, final))
+        return Calls(
+            model.decision_function, depth, units="outlier score", sure=True, margin_units="mean path length"
+        )
     elif hasattr(model, "decision_function") and (classes is not None or not hasattr(model, "transform")):
         # Labels are no numbers to explain, so a classifier without probabilities gives its score.
         return Calls(model.decision_function, classes=classes, units="decision score")
@@ -125,6 +131,13 @@ def _margin(model: Any, library: str | None) -> Call | None:
     if logged or names & {"PoissonRegressor", "GammaRegressor"}:
         return partial(_log, model)
     return getattr(model, "decision_function", None)
+
+
+def _path_length(forest: Any, rows: Any) -> Any:
+    """An isolation forest scores -2^(-length / c), where c is the mean length of a failed search."""
+    n = forest.max_samples_
+    typical = 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n if n > 2 else 1.0
+    return -np.log2(-forest.score_samples(rows)) * typical
 
 
 def _log(model: Any, rows: Any) -> Any:

@@ -48,4 +48,6 @@ def find_link(margin: Floats, response: Floats, factors: Iterable[float] = ()) -
         return None
     links = [IDENTITY, Link("logit"), Link("softmax"), Link("log"), Link("sqrt")]
     links += [Link("logit", factor) for factor in (2.0, *factors)]
+    if margin.shape[1] > 2:
+        links.append(Link("softmax", 1 / (margin.shape[1] - 1)))  # AdaBoost's
     return next((link for link in links if np.allclose(link(margin), response, rtol=1e-5, atol=1e-6)), None)

@@ -43,7 +43,7 @@ def _swarm(x: Floats, span: float) -> Floats:
     """Offsets from -1 to 1 that spread the dots where they are dense."""
     cell = np.floor((x - x.min()) / span * 120).astype(np.intp)
     counts = np.bincount(cell)
-    room = np.sqrt((counts - 1) / max(8, counts.max()))[cell]
+    room = np.sqrt((counts[cell] - 1) / max(8, counts.max()))
     return np.asarray(np.random.default_rng(0).uniform(-1, 1, len(x)) * room)
 
 

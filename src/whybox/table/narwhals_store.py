@@ -75,7 +75,8 @@ class NarwhalsStore(Store):
         return _restore, (self.native,)
 
     def _new(self, columns: Iterable[nw.Series[Any]]) -> NarwhalsStore:
-        named = dict(zip(self.frame.columns, columns, strict=True))
+        # Wrapped series would pass through Arrow, which turns an Enum into a Categorical.
+        named = {name: cells.to_native() for name, cells in zip(self.frame.columns, columns, strict=True)}
         return NarwhalsStore(nw.from_dict(named, backend=self.frame.implementation))
 
     def column(self, j: int, name: str) -> Column:

@@ -65,13 +65,13 @@ def write_series(column: Column, like: pd.Series) -> Any:
             wider = like.iloc[:0].cat.add_categories(new).dtype if new else dtype
             recode = np.append(wider.categories.get_indexer(list(column.levels)), -1)
             return pd.Categorical.from_codes(recode[codes], dtype=wider)
-        if dtype != object:
+        if not types.is_object_dtype(dtype):
             return pd.array([*column.levels, None], dtype=dtype).take(codes)
         return objects([*column.levels, _blank(like)])[codes]
     if column.kind == "date":
         return _write_dates(column, like)
     numbers = column.numbers if column.kind == "number" else np.rint(column.numbers)
-    if dtype == object:
+    if types.is_object_dtype(dtype):
         cells = column.values().astype(object)
         cells[missing] = _blank(like)
         return cells
