@@ -1,0 +1,121 @@
+"""Permutation importance: how much a score suffers when a feature is shuffled."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats, batches, check_size, generator
+from whybox.errors import WhyboxError, check_count
+from whybox.importance.scoring import Judge, Scoring
+from whybox.model import Output, Predictor
+from whybox.results.importance import Importance
+from whybox.running import ordered_map, progress_bar
+from whybox.table import Groups, Players, Table, as_target, as_weights, format_number
+
+MAX_REPEATS = 100_000
+
+
+def permutation_importance(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    scoring: Scoring = None,
+    groups: Groups | None = None,
+    repeats: int = 10,
+    sample_weight: Any = None,
+    output: Output = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Importance:
+    """Measure how much worse the model scores when each feature is shuffled among the rows.
+
+    Parameters
+    ----------
+    model : fitted model or function
+    X : table
+        Rows to score on. Use rows that the model was not trained on.
+    y : array-like
+        The observed outcome of each row.
+    scoring : str or callable, optional
+        The name of a scikit-learn scorer, or a function of ``(model, X, y)`` for which higher is
+        better. By default ROC AUC for two classes, log loss for more (accuracy if the model gives
+        no probabilities), and R² for regression.
+    groups : mapping, optional
+        Names for sets of columns that are shuffled together, and reported as one.
+    repeats : int
+        Shuffles of each feature.
+    sample_weight : array-like, optional
+        Each row's weight in the score.
+    output : label or list, optional
+        For a named scorer, the classes to score, each against the rest, or the targets. By default
+        the second of two classes, more classes as a whole, and every target on its own.
+    random_state : int
+    n_jobs : int, optional
+        Threads that may call the model. One by default.
+    progress : bool, optional
+
+    Returns
+    -------
+    Importance
+        The mean loss of score, so that larger means more important. ``std_error`` is the error of
+        that mean over shuffles; it leaves out the sampling of the rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> def model(X):
+    ...     return X[:, 0] + 3 * X[:, 2]
+    >>> importance = wb.permutation_importance(model, X, model(X))
+    >>> importance.units, importance.values[:, 0].round(1).tolist()
+    ('drop in R²', [0.2, 0.0, 1.8])
+    """
+    table = Table.of(X)
+    if len(table) < 2:
+        raise WhyboxError("X has one row, which cannot be shuffled; pass more.")
+    repeats = check_count("repeats", repeats, 2, MAX_REPEATS)
+    players = Players.of(table, groups)
+    observed, weights = as_target(y, table), as_weights(sample_weight, table)
+    predictor = Predictor(model, table, "response", output, n_jobs)
+    judge = Judge(predictor, table, observed, weights, scoring, output)
+    check_size("The scores", (len(players), repeats, len(judge.outputs)), "lower repeats, or use groups")
+    own, rows = judge(table)[0], np.arange(len(table))
+
+    def score(part: slice) -> Floats:
+        player, repeat = np.divmod(np.arange(part.start, part.stop), repeats)
+        # Every feature meets the same shuffles, so its number does not depend on the others or their order.
+        orders = {r: generator(random_state, r).permutation(len(rows)) for r in set(repeat.tolist())}
+        keep = players.of_column != player[:, None, None]
+        return judge(table.mix(table, rows, np.stack([orders[r] for r in repeat.tolist()]), keep))
+
+    found = []
+    total = len(players) * repeats
+    with progress_bar(total, "Shuffling", progress) as advance:
+        for scores in ordered_map(score, batches(total, len(table) * table.width), predictor.threads):
+            found.append(scores)
+            advance(len(scores))
+    losses = own - np.concatenate(found).reshape(len(players), repeats, -1)
+    unshuffled = ", ".join(format_number(judge.sign * number) for number in own[:8]) + ", ..." * (
+        len(own) > 8
+    )
+    return Importance(
+        values=losses.mean(axis=1),
+        std_error=losses.std(axis=1, ddof=1) / np.sqrt(repeats),
+        features=players.names,
+        outputs=judge.outputs,
+        method="permutation",
+        scale="response",
+        units=judge.units,
+        notes=(
+            f"With nothing shuffled, the {judge.measure} is {unshuffled} on these {len(table):,} rows.",
+            f"std_error covers the {repeats:,} shuffles, and leaves out the sampling of the rows.",
+        ),
+        _library=table.library,
+        _title="What the model's score depends on",
+        _detail=f"How much worse the {judge.measure} ({unshuffled}) gets when a feature is shuffled.",
+    )
