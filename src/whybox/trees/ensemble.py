@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from whybox.arrays import Bools, Floats
+from whybox.arrays import Bools, Floats, Ints, batches
 
 Int32s = NDArray[np.int32]
 
@@ -42,3 +42,38 @@ class TreeEnsemble:
     first_output: Int32s  # (trees,)
     offset: Floats  # (outputs,)
     n_features: int
+
+    def leaves(self, rows: Floats) -> Ints:
+        """The leaf that each row reaches in each tree, (rows, trees). Plain NumPy, for a few rows."""
+        trees = len(self.first_output)
+        node = np.tile(self.starts[:-1].astype(np.intp), len(rows))
+        moving = np.flatnonzero(self.left[node] >= 0)
+        while len(moving):
+            at = node[moving]
+            x = rows[moving // trees, self.feature[at]]
+            left = x <= self.threshold[at]
+            if len(self.category_sets):
+                sets = np.flatnonzero(self.category_set[at] >= 0)
+                code = x[sets]
+                known = (code >= 0) & (code < self.category_sets.shape[1]) & (code == np.floor(code))
+                left[sets] = False
+                left[sets[known]] = self.category_sets[
+                    self.category_set[at[sets[known]]], code[known].astype(np.intp)
+                ]
+            gaps = np.flatnonzero(np.isnan(x))
+            left[gaps] = self.missing_left[at[gaps]]
+            node[moving] = at = np.where(left, self.left[at], self.right[at])
+            moving = moving[self.left[at] >= 0]
+        return node.reshape(len(rows), trees)
+
+    def predict(self, rows: Floats) -> Floats:
+        """The sum of the trees for encoded rows, (rows, outputs)."""
+        total = np.tile(self.offset, (len(rows), 1))
+        width = self.value.shape[1]
+        for part in batches(len(rows), len(self.first_output) * width, 500_000):
+            leaves = self.leaves(rows[part])
+            for first in np.unique(self.first_output):
+                total[part, first : first + width] += self.value[leaves[:, self.first_output == first]].sum(
+                    axis=1
+                )
+        return total

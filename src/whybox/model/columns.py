@@ -1,0 +1,229 @@
+"""Which of the user's columns is behind each feature that a pipeline gives its final estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Bools, Ints, batches, generator, sample_rows
+from whybox.errors import WhyboxError, first_line
+from whybox.model.predictor import Predictor
+from whybox.model.probing import Features, collisions, differ, halvings, inventions, landmarks
+from whybox.model.structure import CONSTANT, MIXED, UNKNOWN, Structure
+from whybox.model.unwrap import Unwrapped, unwrap
+from whybox.table import Table, align
+
+SAMPLE_ROWS = 64  # that stand for a table when a map that was read is verified
+COLLISION_ROWS = 1024
+FEW_ROWS = 32  # with fewer, probing needs invented values
+
+
+class MixedColumns(WhyboxError):
+    """A feature does not come from one column. The message is the reason, as a sentence."""
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnMap:
+    """A pipeline as a map from columns to features, and a final estimator.
+
+    Attributes
+    ----------
+    source : the table's column behind each feature; -1 for a constant, or one that was not asked for.
+    undecided : features that no row changed. They count as constants, but other rows may change them.
+    """
+
+    predictor: Predictor
+    parts: Unwrapped
+    source: Ints
+    undecided: Ints
+    notes: tuple[str, ...] = ()
+    _watch: _Watch | None = None
+
+    @property
+    def estimator(self) -> Any:
+        return self.parts.estimator
+
+    def transform(self, table: Table) -> Any:
+        """What the estimator is given for these rows."""
+        return _transform(self.predictor, self.parts, table)
+
+    def verify(self, table: Table) -> None:
+        """Raise :class:`MixedColumns` if new rows disprove the map. Only unknown transformers cost time."""
+        if self._watch:
+            self._watch.verify(table, self.source)
+
+
+def column_sources(
+    predictor: Predictor, table: Table, background: Table | None = None, used: Ints | None = None
+) -> ColumnMap:
+    """Trace the estimator's features, or only those in ``used``, to the table's columns.
+
+    scikit-learn's transformers are read, and verified on a sample of mixed rows. Any other is probed,
+    and verified on every row, since it may treat a few rows differently.
+    """
+    parts = unwrap(predictor.model)
+    order = np.array(predictor.order)
+    if not parts.steps:
+        return ColumnMap(predictor, parts, order, order[:0])
+    structure = Structure(parts.steps, order)
+    tables = [table] if background is None or background is table else list(align(table, background))
+    pool = _pool(tables, bool(structure.strangers))
+    first = _transform(predictor, parts, pool)
+    with _probing():
+        width = Table.of(first).width
+        wanted = np.arange(width) if used is None else np.unique(used)
+        source = np.full(width, CONSTANT)
+        source[wanted] = np.broadcast_to(structure.source, width)[wanted]
+    if (source == MIXED).any():
+        raise MixedColumns(f"The pipeline's {structure.mixers[0]} makes features from several columns.")
+    watch = _Watch(predictor, parts, pool, wanted, width, ", ".join(dict.fromkeys(structure.strangers)))
+    if not structure.strangers:
+        watch.verify(pool, source, rounds=2)
+        return ColumnMap(predictor, parts, source, order[:0])
+    watch.check_alone(pool)
+    with _probing():
+        trials = [pool, collisions(pool, min(COLLISION_ROWS, 500_000 // table.width + 1)), *tables]
+    unknown = source == UNKNOWN
+    for rows in trials:
+        watch.infer(rows, source)
+    if (source == UNKNOWN).any() or (unknown.any() and len(pool) < FEW_ROWS):
+        watch.provoke(source)
+    undecided = np.flatnonzero(source == UNKNOWN)
+    source[undecided] = CONSTANT
+    for rows in trials:
+        watch.verify(rows, source)
+    note = (
+        f"Which column is behind each feature of {watch.strangers} was inferred by probing, "
+        "and verified on mixes of these rows."
+    )
+    return ColumnMap(predictor, parts, source, undecided, (note,) if unknown.any() else (), watch)
+
+
+def _transform(predictor: Predictor, parts: Unwrapped, table: Table) -> Any:
+    if not parts.steps:
+        return predictor.native(table)
+    try:
+        # A transformer may write into its input, so it gets a copy.
+        return parts.transform(predictor.native(table.take(slice(None))))
+    except Exception:
+        predictor(table.take(slice(None)))  # names the cell that is refused
+        raise
+
+
+def _pool(tables: list[Table], unusual: bool) -> Table:
+    """A sample of each table, and on request the rows with unusual cells."""
+    samples = []
+    for table in tables:
+        rows = [sample_rows(len(table), SAMPLE_ROWS, 0), *(landmarks(table).values() if unusual else ())]
+        samples.append(table.take(np.unique(np.concatenate(rows))))
+    return samples[0] if len(samples) == 1 else samples[0].stack(samples[1])
+
+
+@contextmanager
+def _probing() -> Iterator[None]:
+    try:
+        yield
+    except (MixedColumns, MemoryError):
+        raise
+    except Exception as error:
+        raise MixedColumns(
+            f"The pipeline's features cannot be traced to columns, as it fails on mixed rows ({first_line(error)})."
+        ) from error
+
+
+class _Watch:
+    """Mixes rows with donors, and sees whose features come out."""
+
+    def __init__(
+        self, predictor: Predictor, parts: Unwrapped, pool: Table, wanted: Ints, width: int, strangers: str
+    ) -> None:
+        self.predictor, self.parts, self.pool = predictor, parts, pool
+        self.wanted, self.width, self.strangers = wanted, width, strangers
+
+    def _features(self) -> Features:
+        def transform(table: Table) -> Any:
+            return self.parts.transform(self.predictor.native(table.take(slice(None))))
+
+        return Features(transform, self.wanted, self.width)
+
+    def _pairs(self, table: Table, masks: Bools) -> Iterator[tuple[Bools, Bools]]:
+        """Per batch and mask, the features that differ from the rows' own, and from the donors'."""
+        features, rng = self._features(), generator(0)
+        for part in batches(len(table), (table.width + self.width) * len(masks), 8_000_000):
+            rows, pool = align(table.take(part), self.pool)
+            try:
+                own = features(rows)
+            except Exception:
+                self.predictor(rows)  # names the cell, if it is the model that refuses it
+                with _probing():
+                    raise
+            with _probing():
+                # A few rows meet several donors each, lest one donor hide what they differ in.
+                mine = np.arange(max(len(rows), min(len(pool), SAMPLE_ROWS))) % len(rows)
+                donors = np.resize(rng.permutation(len(pool)), len(mine))
+                own, theirs = own[mine], features(pool)[donors]
+                mixed = features(rows.mix(pool, mine, donors, masks[:, None])).reshape(len(masks), *own.shape)
+            yield np.array([differ(m, own) for m in mixed]), np.array([differ(m, theirs) for m in mixed])
+
+    def infer(self, table: Table, source: Ints) -> None:
+        """Fill in unknown sources: the masks under which a feature follows the row spell its column."""
+        if not (source == UNKNOWN).any():
+            return
+        masks = halvings(table.width)
+        for not_own, not_theirs in self._pairs(table, masks):
+            fresh = (source[self.wanted] == UNKNOWN) & (not_own | not_theirs).any(axis=0)
+            bits = len(masks) // 2
+            spelt = (1 << np.arange(bits)) @ not_theirs[:bits]
+            source[self.wanted[fresh]] = np.minimum(spelt[fresh], table.width - 1)
+            self._judge(source, masks, not_own, not_theirs)
+
+    def verify(self, table: Table, source: Ints, rounds: int | None = None) -> None:
+        masks = halvings(table.width) if rounds is None else generator(0).random((rounds, table.width)) < 0.5
+        for not_own, not_theirs in self._pairs(table, masks):
+            self._judge(source, masks, not_own, not_theirs)
+
+    def _judge(self, source: Ints, masks: Bools, not_own: Bools, not_theirs: Bools) -> None:
+        column = source[self.wanted]
+        wrong = np.where(masks[:, np.maximum(column, 0)], not_own, not_theirs)
+        who = f"The pipeline's {self.strangers}" if self.strangers else "The pipeline"
+        if wrong[:, column >= 0].any() or (not_own & not_theirs).any():
+            raise MixedColumns(f"{who} makes a feature from several columns, at least on some rows.")
+        if (not_own | not_theirs)[:, column == CONSTANT].any():
+            raise MixedColumns(f"{who} changes a feature that was constant on the rows it was probed with.")
+
+    def check_alone(self, pool: Table) -> None:
+        """A row must get the same features whichever rows come with it."""
+        features = self._features()
+        with _probing():
+            together = features(pool)
+        gaps = [
+            rows for j, rows in landmarks(pool).items() for rows in np.flatnonzero(pool.column(j).missing)[:1]
+        ]
+        alone = [[row] for row in dict.fromkeys([0, len(pool) - 1, *gaps[:8]])]
+        for rows in (np.arange(len(pool))[::-2], *alone):
+            with suppress(Exception):
+                if not differ(features(pool.take(rows)), together[rows]).any():
+                    continue
+            raise MixedColumns(
+                f"The pipeline's {self.strangers} gives a row other features when other rows come with it, "
+                "so no explanation of it can be relied on; have it learn its statistics in fit."
+            )
+
+    def provoke(self, source: Ints) -> None:
+        """Find sources with invented values, where the rows at hand are too alike to show them."""
+        features = self._features()
+        with _probing():
+            before = features(self.pool.take([0]))
+        for j, rows in inventions(self.pool):
+            try:
+                with np.errstate(all="ignore"):
+                    changed = self.wanted[differ(features(rows), before)]
+            except Exception:  # it need not accept what we made up
+                continue
+            if not np.isin(source[changed], (UNKNOWN, j)).all():
+                raise MixedColumns(f"The pipeline's {self.strangers} makes a feature from several columns.")
+            source[changed] = j

@@ -1,0 +1,107 @@
+"""Read scikit-learn's models that add up, or set side by side, the predictions of other models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats, Ints
+from whybox.model.structure import Structure
+from whybox.model.unwrap import Unwrapped, class_names, unwrap
+from whybox.trees.readers.base import Trees, Unreadable
+from whybox.trees.readers.outputs import add, project
+
+COMMITTEES = {
+    "BaseBagging",
+    "MultiOutputClassifier",
+    "MultiOutputRegressor",
+    "OneVsRestClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+}
+_LINEAR = {"LinearModel", "BaseSGDRegressor"}
+
+
+def read(model: Any, read_member: Callable[[Any], Trees]) -> Trees:
+    """Read each member, and give it its weight in each output."""
+    names = class_names(model)
+    members = [unwrap(member) for member in model.estimators_]
+    subsets = getattr(model, "estimators_features_", [None] * len(members))
+    parts = [read_member(member.estimator) for member in members]
+    alone = "OneVsRestClassifier" in names and len(parts) == 1
+    if not alone and any(part.linked for part in parts):
+        raise Unreadable(
+            f"The {type(model).__name__} combines its members after their links, not their trees' sums."
+        )
+    weights, shift = _weights(model, names, [len(part.ensemble.offset) for part in parts])
+    ensemble = add([project(part.ensemble, own) for part, own in zip(parts, weights, strict=True)])
+    inputs, encoders = [], []
+    for member, part, subset in zip(members, parts, subsets, strict=True):
+        structure = Structure(member.steps, np.arange(model.n_features_in_) if subset is None else subset)
+        source = np.broadcast_to(structure.source, max(structure.source.size, part.inputs.max() + 1))
+        inputs.append(np.where(part.inputs < 0, -1, source[part.inputs]))
+        if structure.strangers or (inputs[-1] < -1).any():
+            step = (structure.strangers or structure.mixers)[0]
+            raise Unreadable(f"A member of the {type(model).__name__} has a {step}, which may mix columns.")
+        encoders.append(_Member(subset, member, part.encode))
+    return Trees(
+        project(ensemble, np.eye(len(ensemble.offset)), shift),
+        _SideBySide(encoders),
+        np.concatenate(inputs),
+        linked=alone and parts[0].linked,
+        single=any(part.single for part in parts),
+    )
+
+
+def _weights(model: Any, names: set[str], widths: list[int]) -> tuple[list[Floats], float]:
+    """Per member, a matrix from its outputs to the model's; and a constant to add."""
+    count = len(widths)
+    if "StackingRegressor" in names:
+        final = model.final_estimator_
+        if model.passthrough or not class_names(final) & _LINEAR:
+            raise Unreadable("The last model of the stack is not a weighted sum of the others alone.")
+        return list(np.reshape(final.coef_, (count, 1, 1))), float(np.sum(final.intercept_))
+    if names & {"MultiOutputRegressor", "MultiOutputClassifier"} or (
+        count == 1 and "OneVsRestClassifier" in names
+    ):
+        return np.split(np.eye(sum(widths)), np.cumsum(widths)[:-1]), 0.0
+    if "OneVsRestClassifier" in names:
+        if not model.multilabel_:
+            raise Unreadable("The OneVsRestClassifier rescales its members' probabilities to add up to one.")
+        return [np.outer([0, 1], row) for row in np.eye(count)], 0.0
+    if "BaseBagging" in names and hasattr(model, "classes_"):
+        each = np.eye(model.n_classes_) / count
+        return [each[member.classes_.astype(np.intp)] for member in model.estimators_], 0.0
+    if getattr(model, "voting", "soft") != "soft":
+        raise Unreadable("The VotingClassifier takes its members' majority, which is no sum.")
+    given = getattr(model, "weights", None)
+    if given is not None:
+        given = [
+            weight for (_, member), weight in zip(model.estimators, given, strict=True) if member != "drop"
+        ]
+    shares = np.ones(count) if given is None else np.array(given, np.float64)
+    return [np.eye(widths[0]) * share for share in shares / shares.sum()], 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Member:
+    subset: Ints | None
+    parts: Unwrapped
+    encode: Callable[[Any], Floats]
+
+    def __call__(self, rows: Any) -> Floats:
+        if self.subset is not None:  # bagging makes an array of whatever it is given
+            rows = (rows.tocsr() if hasattr(rows, "tocsr") else np.asarray(rows))[:, self.subset]
+        return self.encode(self.parts.transform(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class _SideBySide:
+    encoders: list[_Member]
+
+    def __call__(self, rows: Any) -> Floats:
+        return np.hstack([encode(rows) for encode in self.encoders])

@@ -1,0 +1,143 @@
+"""Read XGBoost's models."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import MAX_COLUMNS, Array, Floats, Ints
+from whybox.trees.readers import ubjson
+from whybox.trees.readers.base import Trees, Unreadable, damaged, unknown_layout
+from whybox.trees.readers.cells import numbers
+from whybox.trees.readers.dump import CATEGORY, MAX_OUTPUTS, NUMBER, Dump, build, spans
+
+# Objectives whose base score is stored as a prediction, not as a margin.
+_LOGIT = ("binary:logistic", "reg:logistic")
+_LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+
+
+def read(model: Any) -> Trees:
+    """Read an estimator or a booster."""
+    if not hasattr(model, "get_booster"):
+        return read_dump(ubjson.parse(bytes(model.save_raw("ubj"))))
+    best = getattr(model, "best_iteration", None)  # only the estimators stop there
+    dump = ubjson.parse(bytes(model.get_booster().save_raw("ubj")))
+    missing = np.nan if model.missing is None else model.missing
+    return read_dump(dump, None if best is None else best + 1, missing)
+
+
+@unknown_layout()
+def read_dump(document: Any, rounds: int | None = None, missing: float = np.nan) -> Trees:
+    """Read a parsed model file."""
+    learner = document["learner"]
+    booster, settings = learner["gradient_booster"], learner["learner_model_param"]
+    if booster["name"] == "gblinear":
+        raise Unreadable("The model is linear, and has no trees.", tree_like=False)
+    model = booster.get("gbtree", booster)["model"]
+    trees = model["trees"] if rounds is None else model["trees"][: model["iteration_indptr"][rounds]]
+    outputs = max(1, int(settings["num_class"]), int(settings.get("num_target", 1)))
+    width = int(settings["num_feature"])
+    if not trees:
+        raise Unreadable("The model has no trees.", tree_like=False)
+    if outputs > MAX_OUTPUTS or width > 10 * MAX_COLUMNS:
+        raise damaged("they have too many columns or outputs")
+
+    def joined(key: str) -> Array:
+        return np.concatenate([tree[key] for tree in trees])
+
+    sizes = np.array([len(tree["left_children"]) for tree in trees])
+    left, right, condition = joined("left_children"), joined("right_children"), joined("split_conditions")
+    condition = condition.astype(np.float32, copy=False)
+    value = _leaves(trees, condition, outputs)
+    if (weights := booster.get("weight_drop", model.get("weight_drop"))) is not None and len(weights):
+        value = value * np.repeat(np.asarray(weights[: len(trees)], np.float64), sizes)[:, None]
+    # Listed categories go right in XGBoost and left here, so those children change places.
+    listed = (joined("split_type") == 1) & (left != -1)
+    objective = learner["objective"]["name"]
+    dump = Dump(
+        sizes=sizes,
+        left=np.where(listed, right, left),
+        right=np.where(listed, left, right),
+        column=joined("split_indices"),
+        threshold=np.nextafter(condition, np.float32(-np.inf)),  # x < t, among float32 numbers
+        missing_left=(joined("default_left") != 0) ^ listed,
+        value=value,
+        cover=joined("sum_hessian"),
+        first_output=np.asarray(model["tree_info"][: len(trees)]),
+        offset=np.broadcast_to(_base_margin(settings["base_score"], objective), outputs),
+        inputs=np.arange(width),
+        # Nothing is below minus infinity, and an empty set of categories says just that.
+        reads=np.where(listed | (condition == -np.inf), CATEGORY, NUMBER),
+        members=_members(trees, sizes),
+        to_category=np.floor,
+    )
+    labels = [_labels(entry) for entry in model.get("cats", {}).get("enc", [])]
+    linked = objective in _LOGIT + _LOG or objective.startswith(("multi:", "binary:hinge"))
+    return build(dump, _Cells(float(missing), labels), linked=linked, single=True)
+
+
+def _leaves(trees: list[Any], condition: Array, outputs: int) -> Array:
+    if all(int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in trees):
+        return condition[:, None]
+    parts = []
+    for tree in trees:
+        row = np.where(np.asarray(tree["left_children"]) == -1, tree["right_children"], 0)
+        if "leaf_weights" in tree:
+            if (row < 0).any():
+                raise damaged("a leaf has no values")
+            parts.append(np.reshape(tree["leaf_weights"], (-1, outputs))[row])
+        else:  # before version 3.2
+            parts.append(np.reshape(tree["base_weights"], (len(row), outputs)))
+    return np.concatenate(parts)
+
+
+def _base_margin(text: str, objective: str) -> Floats:
+    score = np.array(json.loads(text), np.float32, ndmin=1)
+    with np.errstate(all="ignore"):
+        if objective in _LOGIT:  # in float32, which matters near 1
+            score = -np.log(np.float32(1) / score - np.float32(1))
+        return np.asarray(np.log(score) if objective in _LOG else score, np.float64)
+
+
+def _members(trees: list[Any], sizes: Ints) -> tuple[Array, Array] | None:
+    nodes, codes = [], []
+    for tree, start in zip(trees, sizes.cumsum() - sizes, strict=True):
+        if len(tree["categories_nodes"]):
+            lengths = np.asarray(tree["categories_sizes"])
+            listed = spans(np.asarray(tree["categories_segments"]), lengths, len(tree["categories"]))
+            nodes.append(np.repeat(tree["categories_nodes"], lengths) + start)
+            codes.append(np.asarray(tree["categories"])[listed])
+    return (np.concatenate(nodes), np.concatenate(codes)) if nodes else None
+
+
+def _labels(entry: Any) -> list[Any]:
+    """A column's training categories: numbers, or text as bytes."""
+    if "offsets" not in entry:
+        return list(np.asarray(entry["values"]).tolist())
+    text = np.asarray(entry["values"]).astype(np.uint8).tobytes()
+    return [text[start:stop] for start, stop in pairwise(np.asarray(entry["offsets"]).tolist())]
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    missing: float
+    labels: list[list[Any]]  # per column; none if the model was not trained on a frame
+
+    def __call__(self, rows: Any, columns: Ints) -> Floats:
+        x = numbers(rows, columns, np.float32, self._recode, absent=np.nan)
+        if not np.isnan(self.missing):
+            x[x == np.float32(self.missing)] = np.nan
+        return x
+
+    def _recode(self, j: int, levels: Sequence[Any]) -> Any:
+        if j >= len(self.labels) or not self.labels[j]:
+            return range(len(levels))
+        code = {label: code for code, label in enumerate(self.labels[j])}
+        if isinstance(self.labels[j][0], bytes):
+            levels = [str(level).encode() for level in levels]
+        return [code.get(level, -1) for level in levels]

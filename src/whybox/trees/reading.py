@@ -1,0 +1,154 @@
+"""A model as a checked sum of trees over the user's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats, Ints, batches, generator, sample_rows
+from whybox.errors import WhyboxError, first_line
+from whybox.model import Predictor, unwrap
+from whybox.model.columns import ColumnMap, MixedColumns, column_sources
+from whybox.table import Table, align
+from whybox.trees.ensemble import TreeEnsemble
+from whybox.trees.oddities import oddities
+from whybox.trees.readers import read_estimator
+from whybox.trees.readers.base import Trees, Unreadable
+from whybox.trees.readers.outputs import project
+
+__all__ = ["Reading", "Unreadable", "read_trees"]
+
+CHECKED_ROWS = 64  # of the table and of the background, and twice as many mixes of the two
+ENCODED_CELLS = 4_000_000  # in one batch
+REMEMBERED_ODDITIES = 100_000
+
+
+class Reading:
+    """A model's trees, and the way from the user's rows to their features. Picklable and thread-safe.
+
+    Attributes
+    ----------
+    ensemble : its sum is the raw scale of the predictor's outputs.
+    source : the table's column behind each feature of the ensemble; -1 for a constant.
+    """
+
+    def __init__(self, predictor: Predictor, trees: Trees, columns: ColumnMap) -> None:
+        self._raw = predictor.view("raw", list(predictor.outputs))
+        self._columns, self._encode = columns, trees.encode
+        self.ensemble = _chosen_outputs(trees.ensemble, self._raw)
+        self.source: Ints = np.where(trees.inputs < 0, -1, columns.source[trees.inputs])
+        self.notes = columns.notes
+        self._tolerance = _tolerance(self.ensemble, trees.single)
+        self._accepted: frozenset[Hashable] = frozenset()
+
+    def encode(self, table: Table) -> Floats:
+        """Rows as float64 (rows, ``ensemble.n_features``).
+
+        Raises a ``WhyboxError`` for a cell that the model refuses, and :class:`Unreadable` if these
+        rows disprove the reading.
+        """
+        parts = list(batches(len(table), table.width + len(self._columns.source), ENCODED_CELLS))
+        if len(parts) == 1:
+            return self._batch(table)
+        encoded = np.empty((len(table), self.ensemble.n_features))
+        for part in parts:
+            encoded[part] = self._batch(table.take(part))
+        return encoded
+
+    def _batch(self, table: Table) -> Floats:
+        given = self._columns.transform(table)
+        try:
+            self._columns.verify(table)
+        except MixedColumns as error:
+            raise Unreadable(str(error)) from error
+        self._screen(table, given)
+        return self._features(table, given)
+
+    def _features(self, table: Table, given: Any) -> Floats:
+        try:
+            return self._encode(given)
+        except MemoryError:
+            raise
+        except Exception as error:
+            self._raw(table)  # names the cell, if the model refuses it too
+            raise Unreadable(
+                f"These rows cannot be coded for the model's trees ({first_line(error)})."
+            ) from error
+
+    def _screen(self, table: Table, given: Any) -> None:
+        """Check one row for each kind of cell that the model has not been asked about yet."""
+        try:
+            found = oddities(given)
+        except WhyboxError:  # cells that only the model can read
+            return self._check(table)
+        if new := found.keys() - self._accepted:
+            self._check(table.take(sorted({found[kind] for kind in new})))
+            if len(self._accepted) < REMEMBERED_ODDITIES:
+                self._accepted |= new
+        return None
+
+    def _check(self, table: Table) -> None:
+        """Compare the sum of the trees with the model's own answer."""
+        theirs = self._raw(table)
+        ours = self.ensemble.predict(self._features(table, self._columns.transform(table)))
+        excess = np.abs(ours - theirs) - self._tolerance
+        if not (excess <= 0).all():
+            row, output = np.unravel_index(excess.argmax(), excess.shape)
+            raise Unreadable(
+                f"The trees, as they were read, give {ours[row, output]:.9g} where the model gives "
+                f"{theirs[row, output]:.9g}, on the row ({table.describe(int(row))})."
+            )
+
+
+def read_trees(predictor: Predictor, table: Table, background: Table | None = None) -> Reading:
+    """Read a model's trees and check them against its predictions, or raise :class:`Unreadable`."""
+    trees = read_estimator(unwrap(predictor.model).estimator)
+    used = trees.inputs[trees.inputs >= 0]
+    try:
+        columns = column_sources(predictor, table, background, used)
+    except MixedColumns as error:
+        raise Unreadable(str(error)) from error
+    if background is None and len(columns.undecided):  # the trees split on it, so it is no constant
+        raise Unreadable(
+            "These rows are too alike to show which column is behind each of the pipeline's features."
+        )
+    reading = Reading(predictor, trees, columns)
+    tables = [table] if background is None or background is table else [table, background]
+    for rows in tables:
+        for part in batches(len(rows), rows.width + len(columns.source), ENCODED_CELLS):
+            some = rows if part == slice(0, len(rows)) else rows.take(part)
+            reading._screen(some, columns.transform(some))
+    reading._check(_samples_and_mixes(tables))
+    return reading
+
+
+def _samples_and_mixes(tables: list[Table]) -> Table:
+    own, other = align(
+        *(t.take(sample_rows(len(t), CHECKED_ROWS, seed)) for seed, t in enumerate((tables * 2)[:2]))
+    )
+    rng, count = generator(0), 2 * CHECKED_ROWS
+    keep = rng.random((count, own.width)) < 0.5
+    mixes = own.mix(other, np.arange(count) % len(own), rng.integers(len(other), size=count), keep)
+    return own.stack(other).stack(mixes)
+
+
+def _chosen_outputs(ensemble: TreeEnsemble, raw: Predictor) -> TreeEnsemble:
+    """From the estimator's own outputs to those asked for, such as a binary booster's first class."""
+    own = len(ensemble.offset)
+    shift = raw.widen(np.zeros((1, own)))
+    if shift.shape[1] != len(raw.all_outputs):
+        raise Unreadable(f"The trees have {own} outputs, but the model gives {len(raw.all_outputs)}.")
+    if own == len(raw.all_outputs) and raw.selected == list(range(own)):
+        return ensemble
+    return project(ensemble, (raw.widen(np.eye(own)) - shift)[:, raw.selected], shift[0, raw.selected])
+
+
+def _tolerance(ensemble: TreeEnsemble, single: bool) -> Floats:
+    """Per output, how far rounding can take a library's sum from ours."""
+    size, width = np.abs(ensemble.offset), ensemble.value.shape[1]
+    largest = np.maximum.reduceat(np.abs(ensemble.value), ensemble.starts[:-1])
+    np.add.at(size, ensemble.first_output[:, None] + np.arange(width), largest)
+    trees = len(largest) * width / len(size)
+    return np.asarray(size * (6e-8 * (4 + np.sqrt(trees)) if single else 1e-11) + 1e-300)
