@@ -151,17 +151,18 @@ class _Chooser:
         clause = reason.rstrip(".")
         if self.settings.cover:
             raise WhyboxError(
-                f'background="cover" needs the tree method. {clause}; pass background= a table of typical rows.'
+                f'{clause}, so background="cover", which needs the tree method, cannot be used; '
+                "pass background= a table of typical rows."
             )
         if self.settings.method == method:
-            raise WhyboxError(f"method={method!r} cannot be used. {clause}; drop method.")
+            raise WhyboxError(f"{clause}, so method={method!r} cannot be used; drop method.")
         if expected:
             self.reasons.append(reason)
 
     def _behind_link(self, method: str) -> bool:
         if self.linked:
             units = self.predictor.view("raw").units
-            self._give_up(method, f'The model adds up in {units}, which is scale="raw"', False)
+            self._give_up(method, f'The model adds up only in {units} (scale="raw")', False)
         return self.linked
 
     def trees(self) -> Prepared | None:
@@ -204,6 +205,8 @@ class _Chooser:
         for note in notes:
             warn(note)
         engine = Masking(self.predictor, self.sample.background, self.players)
+        if len(engine.varying) == len(self.players):  # otherwise the rows decide how large the games are
+            plan.check(len(self.players))
         return self._prepared(engine, plan.name, self.sample, (*notes, *plan.notes), plan)
 
 

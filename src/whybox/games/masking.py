@@ -29,6 +29,7 @@ class Masking:
         self.background = background.take(slice(None))  # a copy, which the user's later edits miss
         self.baseline: Floats = _mean(self._score(predictor(background))[None])[0]
         self._constant = _constant_columns(background)
+        self.varying = np.unique(np.delete(players.of_column, self._constant))  # these play in every game
 
     def on_threads(self, threads: int) -> Masking:
         """The same games, with the model called from this many threads."""
@@ -47,7 +48,7 @@ class Masking:
         counts = active.sum(axis=1)
         size_for = {count: plan.size_for(count) for count in np.unique(counts).tolist()}
         sizes = np.array([size_for[count] for count in counts.tolist()])
-        solvers = [plan.solver(size) for size in np.unique(sizes[sizes > 0]).tolist()]
+        solvers = [plan.solver(size) for size in np.unique(sizes[sizes > 0])[::-1].tolist()]
         total = sum(int((sizes == solver.players).sum()) * (solver.count - 2) for solver in solvers)
         with progress_bar(total, "Explaining", progress) as advance:
             for solver in solvers:
@@ -90,8 +91,7 @@ class Masking:
     def _active(self, table: Table, background: Table) -> Bools:
         """Which players differ between each row and some row of the background."""
         active = np.zeros((len(table), len(self.players)), bool)
-        varying = np.delete(self.players.of_column, self._constant)
-        active[:, varying] = True
+        active[:, self.varying] = True
         if len(self._constant):
             owners = self.players.of_column[self._constant]
             for part in batches(len(table), table.width):

@@ -39,6 +39,16 @@ class Pairs:
             members[1:] = rng.integers(2, size=(count - 1, players), dtype=bool)
         return cls(members, np.r_[1.0, np.full(count - 1, (count - 1) / (2 ** (players - 1) - 1))])
 
+    def first(self, count: int) -> Bools:
+        """Mark the pairs that would make up a draw of ``count`` by size."""
+        if count >= len(self.members):
+            return np.ones(len(self.members), bool)
+        sizes = self.members.sum(axis=1)
+        chosen = sizes == 0
+        for size, wanted in _allocate(self.members.shape[1], count - 1).items():
+            chosen[np.flatnonzero(sizes == size)[:wanted]] = True
+        return chosen
+
     @property
     def signs(self) -> Floats:
         return np.where(self.members, 1.0, -1.0)

@@ -1,0 +1,43 @@
+"""Values as the weights of a linear fit to sampled coalitions: Kernel SHAP, and its Banzhaf twin."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.games.pairs import PairedSolver, Pairs
+from whybox.games.solver import apply, small_sample_factor
+
+
+class LeastSquares(PairedSolver):
+    """The standard errors come from the residuals, less the share of coalitions that was seen."""
+
+    def __init__(self, pairs: Pairs, banzhaf: bool = False) -> None:
+        super().__init__(pairs)
+        self.signs = signs = pairs.signs
+        if banzhaf:
+            self.values = 2 * np.linalg.solve(signs.T @ signs, signs.T)
+        else:
+            self.values = 2 * _constrained(pairs)
+        leverage = np.einsum("ki,ik->k", signs, self.values) / 2
+        # A power of 1 is unbiased for even noise and 2 is the jackknife, too wide on a small budget.
+        self.noise = self.values**2 * (1 - pairs.sampled) / np.maximum(1 - leverage, 1e-9) ** 1.5
+        self.noise *= small_sample_factor(len(signs) - self.players) ** 2
+
+    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+        odd = self.odd_part(worths)
+        values = apply(self.values, odd)
+        residuals = odd - apply(self.signs, values / 2)
+        return values, np.sqrt(apply(self.noise, residuals**2))
+
+
+def _constrained(pairs: Pairs) -> Floats:
+    """The map from the odd part to the slopes, with the first pair fitted exactly."""
+    signs = pairs.signs
+    players = signs.shape[1]
+    sizes = pairs.members[1:].sum(axis=1)
+    drawn = np.bincount(np.r_[sizes, players - sizes])[sizes]
+    # Each size weighs 1 / (s (M - s)) in all, shared among the coalitions drawn at that size.
+    weighted = signs.T * np.r_[0, players**2 / (sizes * (players - sizes) * drawn)]
+    system = np.block([[weighted @ signs, signs[:1].T], [signs[:1], np.zeros((1, 1))]])
+    return np.linalg.solve(system, np.vstack([weighted, np.eye(1, len(signs))]))[:players]
