@@ -142,7 +142,7 @@ class Predictor:
     def units(self) -> str:
         if not self.on_margin:
             return self._units
-        return self.link.units(self._units) if self.link else "margin"
+        return self.link.units(self._units) if self.link else self._calls.margin_units
 
     def native(self, table: Table) -> Any:
         """What the model is given for these rows: its own type, in its own column order."""

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -20,8 +24,33 @@ DIVERGING = LinearSegmentedColormap.from_list("down_up", [DOWN, "#F7F7F7", UP])
 LOW_HIGH = LinearSegmentedColormap.from_list("low_high", [DOWN, "#B7A6C4", UP])
 
 
+@dataclass
+class Slot:
+    """A place on a web page for one plot, whose title becomes the page's own text."""
+
+    width: float | None
+    height: float | None
+    heading: str = ""
+    detail: str = ""
+
+
+_slot: ContextVar[Slot | None] = ContextVar("slot", default=None)
+
+
+@contextmanager
+def on_page(width: float | None, height: float | None = None) -> Iterator[Slot]:
+    """Draw for a web page: at this size, unknown to pyplot, and in the browser's fonts."""
+    token = _slot.set(slot := Slot(width, height))
+    try:
+        yield slot
+    finally:
+        _slot.reset(token)
+
+
 def new_figure(width: float, height: float) -> Figure:
     """A figure that ``plt.show()`` and notebooks display."""
+    if slot := _slot.get():
+        return Figure((slot.width or width, slot.height or height), layout="constrained")
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
@@ -63,6 +92,9 @@ def rows_height(labels: list[str], row: float = 0.34, margin: float = 1.5) -> fl
 
 def title(ax: Axes, heading: str, detail: str = "", width: int = 64) -> None:
     """A bold heading, with smaller lines under it that say how to read the plot."""
+    if slot := _slot.get():
+        slot.heading, slot.detail = heading, detail
+        return
     small = "\n".join(wrap(line, int(width * 1.3)) for line in detail.splitlines())
     lines = small.count("\n") + 1 if small else 0
     ax.set_title(wrap(heading, width), loc="left", fontsize=11, weight="bold", color=INK, pad=8 + 12 * lines)
@@ -77,7 +109,7 @@ def finish(*drawn: Axes | Figure) -> None:
     for artist in drawn:
         for ax in artist.axes if isinstance(artist, Figure) else [artist]:
             texts += [*ax.get_xticklabels(), *ax.get_yticklabels()]
-    families = families_for("".join(text.get_text() for text in texts))
+    families = families_for("".join(text.get_text() for text in texts), advise=_slot.get() is None)
     for text in texts:
         if not text.get_text().startswith("$\\mathdefault"):  # matplotlib's own tick labels
             text.set_parse_math(False)

@@ -45,7 +45,7 @@ def _advise() -> None:
     )
 
 
-def families_for(text: str) -> list[str]:
+def families_for(text: str, advise: bool = True) -> list[str]:
     """Font families to fall back on for ``text``. Warns once if they do not cover it."""
     default = font_manager.findfont(font_manager.FontProperties())
     lacking = {ord(letter) for letter in set(text) if letter.isprintable()} - _characters(str(default))
@@ -55,6 +55,6 @@ def families_for(text: str) -> list[str]:
             families.append(family)
             if not (lacking := lacking - _characters(path)):
                 break
-    if lacking:
+    if lacking and advise:
         _advise()
     return families
