@@ -17,6 +17,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 ROWS = 64  # lanes of a vector that holds one number for each of several rows
+FEW = 16  # the same, but short enough that a few such vectors stay in registers
 CELLS = 8  # lanes of a vector that holds several numbers of one row
 
 Vector = Any
@@ -76,6 +77,7 @@ def _loader(count: int) -> Callable[..., Any]:
 
 
 rows_at = _loader(ROWS)
+few_at = _loader(FEW)
 cells_at = _loader(CELLS)
 
 
@@ -114,6 +116,16 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
         return builder.select(flags, *options)
 
     return lanes(mask, yes, no), build
+
+
+@_intrinsic
+def like(typing: Any, vector: Any, number: Any) -> Any:
+    """A vector of the same kind, with the number in every lane."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[1], number, vector)
+
+    return vector(vector, number), build
 
 
 def _comparer(relation: str) -> Callable[..., Any]:

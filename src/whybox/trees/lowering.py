@@ -32,10 +32,7 @@ NODE = np.dtype(
         ("earlier", np.int32),  # the depth of the player's last edge above this one, or 0
         ("slot", np.int32),  # the player's place among the distinct players of the path
         ("width", np.int32),  # the number of those, down to here
-        (
-            "skip",
-            np.int32,
-        ),  # the first node after this subtree: i + 1 at a leaf, else the left child is i + 1
+        ("skip", np.int32),  # the node after this subtree: i + 1 at a leaf, else the left child is i + 1
         ("origin", np.int32),  # the node's position in the ensemble
         ("is_left", np.bool_),
         ("missing_left", np.bool_),
@@ -66,6 +63,13 @@ class Lowered:
         columns = aligned((len(self.features), -(-count // ROWS) * ROWS))
         columns[:, :count] = encoded.T if len(self.features) == encoded.shape[1] else encoded.T[self.features]
         return columns
+
+    def predict(self, columns: Floats, count: int) -> Floats:
+        """The sum of the trees for the first ``count`` rows, as (rows, outputs)."""
+        total = np.repeat(self.offset[:, None], count, axis=1)
+        at = np.empty(ROWS, np.intp)
+        _predict(self.nodes, self.starts, self.value, self.first_output, self.sets, columns, at, total)
+        return total.T
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
@@ -183,3 +187,29 @@ def passing(node: Node, columns: Floats, first: int, sets: Array) -> Any:
     x = rows_at(columns, (node.column, first))
     go_left = ~above(x, node.threshold) if node.missing_left else at_most(x, node.threshold)
     return go_left if node.is_left else ~go_left
+
+
+@lean_kernel
+def _predict(
+    nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, columns: Floats, at: Ints,
+    total: Floats,
+) -> None:  # fmt: skip
+    """Rows step down together, so that the processor need not wait for one, nor guess its way."""
+    for tree in range(len(starts) - 1):
+        for first in range(0, total.shape[1], ROWS):
+            count = min(ROWS, total.shape[1] - first)
+            for r in range(count):
+                at[r] = starts[tree]
+            moving = starts[tree + 1] > starts[tree] + 1
+            while moving:
+                moving = False
+                for r in range(count):
+                    here = np.uintp(at[r])
+                    split = nodes[here].skip > at[r] + 1
+                    left = nodes[here + np.uintp(split)]
+                    x = columns[np.uintp(left.column), np.uintp(first + r)]
+                    at[r] += split * (1 + (not passes(left, x, sets)) * (left.skip - at[r] - 1))
+                    moving |= split
+            for k in range(len(value)):
+                for r in range(count):
+                    total[first_output[tree] + k, first + r] += value[k, at[r]]
