@@ -1,0 +1,288 @@
+"""Partial dependence, and the individual curves whose mean it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from whybox.arrays import Floats, check_size, sample_rows
+from whybox.effects.assemble import Assembler
+from whybox.effects.brute import point_count
+from whybox.effects.engine import Method, choose_engine
+from whybox.effects.grids import POINTS, Axis, Grid, Spacing, make_axes, product
+from whybox.effects.off_data import OffData
+from whybox.effects.requests import Features, Request, read_requests
+from whybox.errors import WhyboxError, check_choice, check_count
+from whybox.model.predictor import Output, Predictor, Scale
+from whybox.results.effects import Effects
+from whybox.running import progress_bar
+from whybox.table import Column, Table, as_weights
+
+_AT_MEAN = (
+    "The other features are held at their means (the nearest whole number for integers, the most frequent "
+    "value for categories). This is one made-up row's curve; it equals partial dependence only for linear models."
+)
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    features: Features = None,
+    *,
+    grid: Grid = POINTS,
+    spacing: Spacing = "auto",
+    others: Literal["data", "mean"] = "data",
+    off_data: bool = True,
+    sample_weight: Any = None,
+    scale: Scale = "response",
+    output: Output = None,
+    method: Method = "auto",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Effects:
+    """The mean prediction as a feature, or a pair, is set to each value of a grid in every row.
+
+    Parameters
+    ----------
+    model : estimator, pipeline, booster, network or function
+        The fitted model.
+    X : frame, array or sparse matrix
+        The rows to average over. All of them are used.
+    features : name or list, optional
+        One effect per entry; a tuple of two is a pair. The default is every feature.
+    grid : int or mapping, default 50
+        The most points per feature, or a mapping from a feature to its values or its number of points.
+        A column with no more distinct values than that uses those. Categories keep the 50 most
+        frequent, or ``grid`` if that is more.
+    spacing : {"auto", "even", "quantile"}
+        "even" runs from the minimum to the maximum. "auto" does too, but spaces a long-tailed
+        column more finely where most rows are, and says so. Whole numbers stay whole.
+    others : {"data", "mean"}
+        "mean" holds the other features at their means (modes for categories): a cheaper curve that
+        equals partial dependence only for linear models.
+    off_data : bool, default True
+        Measure, on a sample of 2,000 rows, the share of each point's rows that are unlike any real row.
+    sample_weight : array, optional
+        One weight per row.
+    scale : {"response", "raw"}
+        The prediction or probability, or the margin before the link.
+    output : label or list, optional
+        The classes or targets. The default is all, or the second class of two.
+    method : {"auto", "tree", "brute"}
+        The tree kernel, or calls of the model. Both give the same numbers.
+    random_state : int, default 0
+        Seeds the sample behind ``off_data``.
+    n_jobs : int, optional
+        Threads. By default the kernel uses every core, and the model is called from one.
+    progress : bool, optional
+        Show a progress bar. By default it appears on a terminal after two seconds.
+
+    Returns
+    -------
+    Effects
+        A mapping from each name or pair to its :class:`Effect`.
+
+    See Also
+    --------
+    ice : One curve per row.
+    ale : The effect of a feature that is correlated with others.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import whybox as wb
+    >>> flats = pd.DataFrame({"rooms": [1, 2, 3, 2], "floor": [0, 1, 2, 5]})
+    >>> effect = wb.partial_dependence(lambda X: 100 * X.rooms + X.rooms * X.floor, flats)["rooms"]
+    >>> effect.grid[0], effect.values[:, 0]
+    (array([1, 2, 3]), array([102., 204., 306.]))
+    """
+    check_choice("others", others, ("data", "mean"))
+    table = Table.of(X)
+    plan = _Plan(table, read_requests(table, features), grid, spacing, sample_weight, random_state)
+    predictor = Predictor(model, table, scale, output, n_jobs)
+    check_size("The effects", (plan.points, len(predictor.outputs)), "ask for fewer features or grid points")
+    engine = choose_engine(predictor, table, method, n_jobs)
+    typical = _typical(table, plan.weights) if others == "mean" else None
+    rows, weights = (table.replace(typical, np.zeros(1, np.intp)), None) if typical else (table, plan.weights)
+    with progress_bar(len(rows) * plan.points, "Partial dependence", progress) as advance:
+        means = engine.means(rows, plan.moves, weights, advance)
+
+    checker = OffData(table, plan.weights, random_state) if off_data else None
+    notes = [*engine.notes, *([_AT_MEAN] if typical else []), *(checker.notes if checker else ())]
+    assembler = Assembler(predictor, table, plan.weights, engine.method, notes)
+    for request, mean in zip(plan.requests, means, strict=True):
+        statistic = "at the mean" if typical else "partial dependence"
+        plan.add(assembler, request, mean, checker, typical, statistic=statistic)
+    return assembler.finish()
+
+
+def ice(
+    model: Any,
+    X: Any,
+    features: Features = None,
+    *,
+    grid: Grid = POINTS,
+    spacing: Spacing = "auto",
+    centered: bool = False,
+    lines: int | None = None,
+    off_data: bool = True,
+    sample_weight: Any = None,
+    scale: Scale = "response",
+    output: Output = None,
+    method: Method = "auto",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Effects:
+    """Individual conditional expectation: each row's prediction as one feature moves along a grid.
+
+    Curves that are not parallel show that the feature interacts with others.
+
+    Parameters
+    ----------
+    model, X, grid, spacing, off_data, sample_weight, scale, output, method, n_jobs, progress
+        As for :func:`partial_dependence`.
+    features : name or list, optional
+        One effect per entry. The default is every feature.
+    centered : bool, default False
+        Subtract from each curve its value at the first grid point.
+    lines : int, optional
+        Keep the curves of a seeded sample of this many rows, to save memory. ``values`` is still the
+        mean over every row. The default keeps them all.
+    random_state : int, default 0
+        Seeds the samples behind ``lines`` and ``off_data``.
+
+    Returns
+    -------
+    Effects
+        In each :class:`Effect`, ``individual`` has the curves and ``values`` the partial dependence.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import whybox as wb
+    >>> flats = pd.DataFrame({"rooms": [1, 2, 3], "floor": [0, 1, 5]})
+    >>> effect = wb.ice(lambda X: X.rooms * X.floor, flats, "rooms", centered=True)["rooms"]
+    >>> effect.individual[:, :, 0]
+    array([[ 0.,  0.,  0.],
+           [ 0.,  1.,  2.],
+           [ 0.,  5., 10.]])
+    """
+    table = Table.of(X)
+    requests = read_requests(table, features)
+    if any(len(request) > 1 for request in requests):
+        raise WhyboxError(
+            "ICE curves follow one feature at a time; list single names, or use partial_dependence."
+        )
+    plan = _Plan(table, requests, grid, spacing, sample_weight, random_state)
+    predictor = Predictor(model, table, scale, output, n_jobs)
+    rows = sample_rows(len(table), len(table) if lines is None else check_count("lines", lines), random_state)
+    shape = (len(rows), plan.points, len(predictor.outputs))
+    check_size("The ICE curves", shape, "keep fewer with lines=, or ask for fewer features")
+    engine = choose_engine(predictor, table, method, n_jobs)
+    kept, sampled = table.take(rows), len(rows) < len(table)
+    with progress_bar((len(rows) + sampled * len(table)) * plan.points, "ICE", progress) as advance:
+        curves = engine.curves(kept, plan.moves, advance)
+        if sampled:
+            means = engine.means(table, plan.moves, plan.weights, advance)
+        else:
+            means = [_mean(curve, plan.weights) for curve in curves]
+
+    checker = OffData(table, plan.weights, random_state) if off_data else None
+    notes = [*engine.notes, *(checker.notes if checker else ())]
+    if sampled:
+        notes.append(
+            f"The individual curves are a sample of {len(rows):,} of {len(table):,} rows (seed {random_state}); "
+            "their mean, the partial dependence, is over every row."
+        )
+    assembler = Assembler(predictor, table, plan.weights, engine.method, notes)
+    for request, mean, curve in zip(requests, means, curves, strict=True):
+        if centered:
+            mean = mean - mean[0]
+            curve -= curve[:, :1].copy()
+        count = len(plan.axes[request[0]])
+        fields = {"individual": curve[:, :count], "centered": bool(centered)}
+        plan.add(assembler, request, mean, checker, None, statistic="partial dependence", **fields)
+    return assembler.finish(kept)
+
+
+def _mean(curves: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return np.asarray(curves.mean(axis=0))
+    return np.asarray(np.einsum("r,rpo->po", weights / weights.sum(), curves))
+
+
+class _Plan:
+    """The grids of one call, and the points at which the model is needed."""
+
+    def __init__(
+        self, table: Table, requests: Sequence[Request], grid: Grid, spacing: Spacing, weights: Any, seed: int
+    ) -> None:
+        check_count("random_state", seed, 0)
+        self.requests = requests
+        self.weights = as_weights(weights, table)
+        columns = list(dict.fromkeys(j for request in requests for j in request))
+        self.axes = make_axes(table, columns, grid, spacing, self.weights)
+        self.moves = [
+            product(request, [self.axes[j].points for j in request])
+            if len(request) > 1
+            else {request[0]: self.axes[request[0]].with_missing()}
+            for request in requests
+        ]
+        self.points = sum(map(point_count, self.moves))
+
+    def add(
+        self,
+        assembler: Assembler,
+        request: Request,
+        mean: Floats,
+        checker: OffData | None,
+        typical: dict[int, Column] | None,
+        **fields: Any,
+    ) -> None:
+        """Hand over one effect, whose ``mean`` ends with that of a missing value if there is one."""
+        axes = [self.axes[j] for j in request]
+        count = int(np.prod([len(axis) for axis in axes]))
+        values = mean[:count].reshape(*map(len, axes), -1)
+        grids = {j: self.axes[j].points for j in request}
+        shares, notes = checker.measure(grids, typical) if checker else (None, [])
+        assembler.add(
+            axes,
+            [*notes, *_missing_in_pair(axes)],
+            values=values,
+            std_error=np.zeros_like(values),
+            missing=mean[count] if len(mean) > count else None,
+            missing_std_error=np.zeros(mean.shape[1]) if len(mean) > count else None,
+            off_data=shares,
+            **fields,
+        )
+
+
+def _missing_in_pair(axes: Sequence[Axis]) -> list[str]:
+    return [
+        f"A pair's grid leaves out missing values of {axis.data.name!r}; its effect alone shows them."
+        for axis in axes
+        if len(axes) > 1 and axis.data.missing.any()
+    ]
+
+
+def _typical(table: Table, weights: Floats | None) -> dict[int, Column]:
+    """One row of means and modes."""
+    typical = {}
+    for j in range(table.width):
+        column = table.column(j)
+        known = (
+            np.isfinite(column.numbers) if weights is None else np.isfinite(column.numbers) & (weights > 0)
+        )
+        x, shares = column.numbers[known], None if weights is None else weights[known]
+        if not len(x):
+            value = np.nan
+        elif column.discrete:
+            value = float(np.bincount(x.astype(np.intp), shares).argmax())
+        else:
+            value = float(np.average(x, weights=shares))
+        typical[j] = column.like([value if column.kind == "number" else np.rint(value)])
+    return typical

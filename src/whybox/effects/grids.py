@@ -1,0 +1,192 @@
+"""The values at which a feature's effect is measured."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from whybox.arrays import Array, Floats, Ints
+from whybox.errors import WhyboxError, check_choice, check_count
+from whybox.table import Column, Table
+
+Grid = int | Mapping[Any, int | Iterable[Any]]
+Spacing = Literal["auto", "even", "quantile"]
+Stretch = tuple[float, float] | None  # an axis that is even in asinh((x - centre) / width)
+
+POINTS = 50
+MAX_POINTS = 10_000
+MAX_PAIR_POINTS = 1_000_000
+MOST_LEVELS = 50  # categories kept, unless more points are asked for
+HEAVY_TAIL = 0.2  # the middle 90% of the rows span less than this share of the range
+SHAPE_ROWS = 20_000  # rows that are enough to see a column's shape
+
+_DATE_STEPS = (86_400e6, 1e6, 1e3, 1.0)  # a day, a second and so on, in microseconds
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One feature's grid, beside its column of the data."""
+
+    data: Column
+    points: Column
+    stretch: Stretch = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.points.numbers)
+
+    def with_missing(self) -> Column:
+        """The points, and after them a missing value if the data has any."""
+        return (
+            self.points.like(np.append(self.points.numbers, np.nan))
+            if self.data.missing.any()
+            else self.points
+        )
+
+    def nearest(self) -> Ints:
+        """Each row's nearest point, or -1 if it is missing or far from all of them."""
+        x, points = self.data.numbers, self.points.numbers
+        if self.data.discrete:
+            place = np.full(len(self.points.levels) + 1, -1)
+            place[points[~np.isnan(points)].astype(np.intp)] = np.flatnonzero(~np.isnan(points))
+            return place[np.nan_to_num(x, nan=-1).astype(np.intp)]
+        order = np.argsort(points)
+        ordered = points[order]
+        gaps = np.diff(ordered) if len(ordered) > 1 else np.zeros(1)
+        inside = (x >= ordered[0] - gaps[0] / 2) & (x <= ordered[-1] + gaps[-1] / 2)
+        return np.where(inside, order[np.searchsorted(ordered[:-1] + np.diff(ordered) / 2, x)], -1)
+
+
+def count_rows(axes: Sequence[Axis], weights: Floats | None) -> Array:
+    """The rows, or their weight, nearest to each point of one axis or of a pair."""
+    shape, places = tuple(map(len, axes)), [axis.nearest() for axis in axes]
+    near = np.min(places, axis=0) >= 0
+    cells = np.ravel_multi_index([place[near] for place in places], shape)
+    return np.bincount(cells, None if weights is None else weights[near], math.prod(shape)).reshape(shape)
+
+
+def make_axes(
+    table: Table, columns: Sequence[int], grid: Grid, spacing: Spacing, weights: Floats | None
+) -> dict[int, Axis]:
+    """The grid of each column, from the user's ``grid`` and ``spacing``."""
+    check_choice("spacing", spacing, ("auto", "even", "quantile"))
+    wanted: dict[int, Any] = dict.fromkeys(columns, POINTS if isinstance(grid, Mapping) else grid)
+    if isinstance(grid, Mapping):
+        for feature, values in grid.items():
+            if (j := table.position(feature)) not in wanted:
+                raise WhyboxError(
+                    f"grid has values for {feature!r}, which is not in features; add or drop it."
+                )
+            wanted[j] = values
+    elif isinstance(grid, Iterable):
+        name = table.names[columns[0]]
+        raise WhyboxError(
+            f"grid must say whose values these are; pass grid={{{name!r}: values}}, or a number."
+        )
+    return {
+        j: _given_axis(table, j, values)
+        if isinstance(values, Iterable) and not isinstance(values, str)
+        else spaced_axis(table.column(j), check_count("grid", values, 2, MAX_POINTS), spacing, weights)
+        for j, values in wanted.items()
+    }
+
+
+def spaced_axis(
+    column: Column, count: int, spacing: Spacing | Literal["edges"], weights: Floats | None
+) -> Axis:
+    """Up to ``count`` points. "edges" are quantiles that occur in the data."""
+    name, known = column.name, np.isfinite(column.numbers)
+    if weights is not None:
+        known &= weights > 0
+    x, weights = column.numbers[known], None if weights is None else weights[known]
+    if not len(x):
+        return Axis(column, column.like([np.nan]), notes=(f"{name!r} has no values, so its effect is flat.",))
+    if x.min() == x.max():
+        return Axis(
+            column, column.like(x[:1]), notes=(f"{name!r} has only one value, so its effect is flat.",)
+        )
+    if column.discrete:
+        return _frequent_levels(column, np.bincount(x.astype(np.intp), weights), max(count, MOST_LEVELS))
+    ordered = np.sort(x)
+    stretch, notes = _stretch(column, ordered), []
+    points = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    if len(points) > count:
+        shares = np.linspace(0, 1, count)
+        if spacing == "edges" or (spacing == "quantile" and weights is not None):
+            points = np.quantile(x, shares, method="inverted_cdf", weights=weights)
+        elif spacing == "quantile":
+            points = np.quantile(ordered, shares)
+        elif spacing == "auto" and stretch:
+            centre, width = stretch
+            points = centre + width * np.sinh(
+                np.linspace(*np.arcsinh((points[[0, -1]] - centre) / width), count)
+            )
+            points[[0, -1]] = ordered[[0, -1]]
+            notes.append(f"{name!r} has a long tail, so its grid is finer where most rows are.")
+        else:
+            points = np.linspace(ordered[0], ordered[-1], count)
+        step = _step(column, ordered)
+        points = np.unique(np.rint(points / step) * step if step else points) + 0.0  # never minus zero
+    return Axis(column, column.like(points), stretch, tuple(notes))
+
+
+def _frequent_levels(column: Column, counts: Array, most: int) -> Axis:
+    present = np.count_nonzero(counts)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, present)])
+    note = (
+        f"{column.name!r} has {present:,} categories; these are the {most:,} most frequent, which hold "
+        f"{counts[kept].sum() / counts.sum():.0%} of its rows."
+    )
+    return Axis(column, column.like(kept), notes=(note,) if present > most else ())
+
+
+def _step(column: Column, x: Floats) -> float:
+    """What every value is a multiple of, so that the grid's are too; 0 for none."""
+    if column.kind == "date":
+        return next(step for step in _DATE_STEPS if step == 1 or not (x % step).any())
+    return float((x == np.rint(x)).all())
+
+
+def _stretch(column: Column, ordered: Floats) -> Stretch:
+    """How to spread out the bulk of a column whose tail would take up its axis."""
+    if column.kind == "date" or column.discrete or len(ordered) < 2:
+        return None
+    low, centre, high = ordered[(np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)).round().astype(int)]
+    if high - low >= HEAVY_TAIL * (ordered[-1] - ordered[0]):
+        return None
+    others = ordered[ordered != centre]
+    width = np.median(np.abs(others[:: 1 + len(others) // SHAPE_ROWS] - centre))
+    return (float(centre), float(width)) if ordered[-1] - ordered[0] > 8 * width else None
+
+
+def _given_axis(table: Table, j: int, values: Iterable[Any]) -> Axis:
+    column = table.column(j)
+    points = column.encode(values)
+    if not 0 < len(points.numbers) <= MAX_POINTS or not np.isfinite(points.numbers).all():
+        raise WhyboxError(
+            f"The grid of {column.name!r} cannot be used; give from 1 to {MAX_POINTS:,} values, none missing "
+            "or infinite (the effect of a missing value is reported apart)."
+        )
+    if not column.discrete:
+        with np.errstate(invalid="ignore", over="ignore"):
+            held = table.replace({j: points}, np.zeros(len(points.numbers), np.intp)).column(j).numbers
+        changed = ~np.isclose(held, points.numbers, rtol=1e-3 if column.kind == "number" else 0, atol=1e-7)
+        if changed.any():
+            raise WhyboxError(
+                f"The {column.kind} column {column.name!r} cannot hold the grid value "
+                f"{points.like(points.numbers[changed]).texts()[0]}; give values of its own type, or cast it."
+            )
+    return Axis(column, points, _stretch(column, np.sort(column.numbers[np.isfinite(column.numbers)])))
+
+
+def product(request: Sequence[int], points: Sequence[Column]) -> dict[int, Column]:
+    """Every combination of the points, flattened in C order, by column position."""
+    if math.prod(len(column.numbers) for column in points) > MAX_PAIR_POINTS:
+        names = " and ".join(repr(column.name) for column in points)
+        raise WhyboxError(f"The grid of {names} has over {MAX_PAIR_POINTS:,} points; ask for fewer.")
+    mesh = np.meshgrid(*(column.numbers for column in points), indexing="ij")
+    return {j: column.like(numbers.ravel()) for j, column, numbers in zip(request, points, mesh, strict=True)}

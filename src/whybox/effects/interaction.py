@@ -1,0 +1,233 @@
+"""Friedman's H: how much of the model is not a sum of separate effects."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from whybox.arrays import Floats, Ints, batches, generator, sample_rows
+from whybox.effects.brute import Move, point_count
+from whybox.effects.engine import Engine, Method, choose_engine
+from whybox.effects.requests import Request, read_requests
+from whybox.errors import WhyboxError, check_count
+from whybox.model.predictor import Output, Predictor, Scale
+from whybox.results.base import quantity
+from whybox.results.importance import Importance
+from whybox.results.strength import InteractionStrength
+from whybox.running import Advance, progress_bar
+from whybox.table import Feature, Table, as_weights
+
+GROUPS = 20  # of rows, left out in turn for the standard errors
+MAX_ROWS = 20_000
+MAX_PAIRS = 10_000
+HELD_CELLS = 4_000_000  # predictions held at once
+ROUNDING = 1e-6  # of the predictions' size: all that a model in float32 can resolve
+
+
+def h_statistic(
+    model: Any,
+    X: Any,
+    pairs: Sequence[tuple[Feature, Feature]] | tuple[Feature, Feature] | int | Literal["all"] | None = None,
+    *,
+    normalize: bool = True,
+    sample_size: int = 500,
+    sample_weight: Any = None,
+    scale: Scale = "response",
+    output: Output = None,
+    method: Method = "auto",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Importance:
+    """Rank features, or pairs, by how strongly they interact (Friedman's H, squared).
+
+    For a feature, H² is the share of the prediction's variance that comes from its interactions with all
+    the others. For a pair, it is the share of the variance of their joint partial dependence that the two
+    separate curves leave unexplained.
+
+    Parameters
+    ----------
+    model, X, sample_weight, scale, output, method, n_jobs, progress
+        As for :func:`partial_dependence`. A link makes every feature interact on the probability scale;
+        ``scale="raw"`` leaves that out.
+    pairs : list of pairs, "all" or int, optional
+        The pairs to measure. A number k means all pairs among the k features that interact most.
+        By default each feature is measured against all the others.
+    normalize : bool, default True
+        Whether ``values`` is H², or the standard deviation of the interaction in the units of the
+        prediction. Two weak features can have a large H² that hardly matters.
+    sample_size : int, default 500
+        The most rows to use, up to 20,000. The cost grows with its square.
+    random_state : int, default 0
+        Seeds the sample.
+
+    Returns
+    -------
+    Importance
+        It also holds both forms, as ``h_squared`` and ``strength``. ``std_error`` is that of sampling
+        the rows, and zero if all were used.
+
+    Examples
+    --------
+    >>> import itertools
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> X = np.array(list(itertools.product([-1, 1], repeat=3)))
+    >>> model = lambda X: X.sum(axis=1) + X[:, 0] * X[:, 1]
+    >>> wb.h_statistic(model, X).values[:, 0]
+    array([0.25, 0.25, 0.  ])
+    >>> wb.h_statistic(model, X, [("x0", "x1")]).values.round(3)
+    array([[0.333]])
+    """
+    table = Table.of(X)
+    wanted = _read_pairs(table, pairs)
+    given = as_weights(sample_weight, table)
+    usable = np.arange(len(table)) if given is None else np.flatnonzero(given)
+    rows = usable[
+        sample_rows(len(usable), check_count("sample_size", sample_size, 2, MAX_ROWS), random_state)
+    ]
+    predictor = Predictor(model, table, scale, output, n_jobs)
+    sample, sampled = table.take(rows), len(rows) < len(usable)
+    # Row 0 weighs the whole sample, and each other row leaves out one group of it.
+    groups = min(GROUPS, len(rows)) * sampled
+    group = generator(random_state, 1).permutation(len(rows)) % max(1, groups)
+    shares = (group != np.arange(-1, groups)[:, None]) * (1.0 if given is None else given[rows])
+    engine = choose_engine(predictor, table, method, n_jobs)
+    measure = _Measure(engine, sample, shares / shares.sum(axis=1, keepdims=True), predictor(sample))
+
+    requests: list[Request] = [(j,) for j in range(table.width)] if not isinstance(wanted, list) else wanted
+    if isinstance(wanted, int):
+        with progress_bar(measure.cost(requests), "Interactions of features", progress) as advance:
+            sizes = measure.features(requests, advance)[:, 0, 0].sum(axis=1)
+        requests = list(
+            itertools.combinations(sorted(np.argsort(-sizes, kind="stable")[:wanted].tolist()), 2)
+        )
+    with progress_bar(measure.cost(requests), "Interactions", progress) as advance:
+        variances = (measure.features if wanted is None else measure.pairs)(requests, advance)
+
+    part, whole = variances[:, 0], variances[:, 1]
+    h_squared, strength = np.divide(part, whole, out=np.zeros_like(part), where=whole > 0), np.sqrt(part)
+    estimates = h_squared if normalize else strength
+    errors = np.zeros_like(estimates[:, 0])
+    notes = list(engine.notes)
+    if sampled:
+        errors = np.sqrt((groups - 1) * (1 - len(rows) / len(usable)) * estimates[:, 1:].var(axis=1))
+        notes.append(
+            f"H is measured on a sample of {len(rows):,} of {len(usable):,} rows (seed {random_state}); "
+            "sample_size sets how many."
+        )
+    if predictor.has_margin and not predictor.on_margin:
+        notes.append('On this scale the link alone makes features interact; scale="raw" leaves that out.')
+    if (h_squared[:, 0] > 1 + 1e-9).any():
+        notes.append("An H² above 1 comes from correlated features or a tiny joint effect; go by `strength`.")
+    what = quantity(predictor.outputs[0], predictor.units) if len(predictor.outputs) == 1 else predictor.units
+    names = [tuple(table.names[j] for j in request) for request in requests]
+    return InteractionStrength(
+        values=estimates[:, 0],
+        std_error=errors,
+        h_squared=h_squared[:, 0],
+        strength=strength[:, 0],
+        features=tuple(name[0] if wanted is None else name for name in names),
+        outputs=predictor.outputs,
+        method=engine.method,
+        scale=predictor.scale,
+        units=f"H²: share of variance ({what})" if normalize else f"size of the interaction ({what})",
+        notes=tuple(notes),
+        _library=table.library,
+        _title="Which features interact with others" if wanted is None else "Which pairs interact",
+        _detail="Zero means that the effects simply add up.",
+    )
+
+
+def _read_pairs(table: Table, pairs: Any) -> list[Request] | int | None:
+    if pairs is None:
+        return None
+    if table.width < 2:
+        raise WhyboxError("X has one column, so there are no pairs; leave pairs out.")
+    if isinstance(pairs, int | np.integer) or (isinstance(pairs, str) and pairs == "all"):
+        count = table.width if isinstance(pairs, str) else min(table.width, check_count("pairs", pairs, 2))
+        _check_pairs(count * (count - 1) // 2)
+        return count if count < table.width else list(itertools.combinations(range(count), 2))
+    requests = read_requests(table, pairs, "pairs")
+    if any(len(request) != 2 for request in requests):
+        raise WhyboxError(
+            'pairs holds a single feature; pass a list of pairs, as [("a", "b")], "all" or a number.'
+        )
+    _check_pairs(len(requests))
+    return requests
+
+
+def _check_pairs(count: int) -> None:
+    if count > MAX_PAIRS:
+        raise WhyboxError(
+            f"{count:,} pairs are over the limit of {MAX_PAIRS:,}; pass pairs=10 for those among the ten "
+            "features that interact most."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Measure:
+    """Variances of partial dependences at the rows' own values, under each weighting of the rows."""
+
+    engine: Engine
+    table: Table
+    shares: Floats  # (weightings, rows)
+    own: Floats  # the rows' predictions
+
+    def cost(self, requests: Sequence[Request]) -> int:
+        singles = {(j,) for request in requests for j in request}
+        return len(self.table) * sum(point_count(self._move(one)[0]) for one in {*requests, *singles})
+
+    def features(self, requests: Sequence[Request], advance: Advance) -> Floats:
+        """(requests, 2, weightings, outputs): the variance of the interaction, and of the whole."""
+        found = self._dependences(requests, advance)
+        return np.array([self._variances(self.own, alone + rest) for alone, rest in found])
+
+    def pairs(self, requests: Sequence[Request], advance: Advance) -> Floats:
+        singles = sorted({(j,) for request in requests for j in request})
+        alone = {
+            one[0]: curve
+            for one, (curve, _) in zip(singles, self._dependences(singles, advance), strict=True)
+        }
+        found = zip(requests, self._dependences(requests, advance), strict=True)
+        return np.array([self._variances(joint, alone[j] + alone[k]) for (j, k), (joint, _) in found])
+
+    def _variances(self, whole: Floats, additive: Floats) -> Floats:
+        both = np.stack(np.broadcast_arrays(whole - additive, whole))
+        both -= np.einsum("wr,bwro->bwo", self.shares, both)[:, :, None]
+        variances = np.einsum("wr,bwro->bwo", self.shares, both**2)
+        # Rounding is no interaction. Left in, it would give a pair of unused features any ratio.
+        noise = np.minimum(ROUNDING * np.abs(self.own).mean(axis=0), 1e-4 * self.own.std(axis=0))
+        floor = np.maximum(noise, 1e-14 * np.abs(self.own).max(axis=0))
+        return np.where(variances > floor**2, variances, 0.0)
+
+    def _move(self, request: Request) -> tuple[Move, Ints]:
+        """The distinct values that the rows have, and which is each row's."""
+        columns = [self.table.column(j) for j in request]
+        key = np.zeros(len(self.table), np.intp)
+        for column in columns:
+            key = key * len(self.table) + np.unique(column.numbers, return_inverse=True)[1]
+        _, first, point = np.unique(key, return_index=True, return_inverse=True)
+        return {
+            j: column.like(column.numbers[first]) for j, column in zip(request, columns, strict=True)
+        }, point
+
+    def _dependences(self, requests: Sequence[Request], advance: Advance) -> Iterator[tuple[Floats, Floats]]:
+        """Per request, (weightings, rows, outputs) of the dependence on its columns, and on all others."""
+        count, width = self.own.shape
+        for part in batches(len(requests), max(count, len(self.shares)) * count * width, HELD_CELLS):
+            moves, points = zip(*map(self._move, requests[part]), strict=True)
+            pooled = [np.array([np.bincount(point, share) for share in self.shares]) for point in points]
+            on_moved = [np.zeros((*weights.shape, width)) for weights in pooled]
+            on_rest = np.empty((len(moves), len(self.shares), count, width))
+            for some in batches(count, len(moves) * count * width, HELD_CELLS):
+                rows = self.table if some == slice(0, count) else self.table.take(some)
+                for m, curves in enumerate(self.engine.curves(rows, moves, advance)):
+                    on_moved[m] += np.tensordot(self.shares[:, some], curves, 1)
+                    on_rest[m, :, some] = np.tensordot(pooled[m], curves, (1, 1))
+            for moved, point, rest in zip(on_moved, points, on_rest, strict=True):
+                yield moved[:, point], rest

@@ -1,0 +1,194 @@
+"""Tell which synthetic rows are unlike any real row.
+
+On a sample of rows, a feature is predicted from the few others that tell most about it. A value is off
+the data for a row if real rows are almost never that far from their prediction. All numbers are normal
+scores, cut off at the 5th and 95th percentiles, so that a value is not off merely by being rare.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from whybox.arrays import Bools, Floats, Ints, sample_rows
+from whybox.errors import WhyboxError, listing
+from whybox.results.effect import OFF_DATA_HIGH
+from whybox.table import Column, Table
+
+SAMPLE_ROWS = 2_000
+MOST_COLUMNS = 500  # columns that are searched for related features
+MOST_TERMS = 8  # in one prediction
+MOST_LEVELS = 12  # of a category, as predictors
+FEWEST_ROWS = 10
+ORDINARY = 0.05  # the share of each tail that counts as its inner edge
+RARE = 0.01  # the share of real rows that would be called off the data
+
+
+class _Terms:
+    """One column as predictors: its score and the score's square, or its frequent levels; and missingness."""
+
+    def __init__(self, column: Column) -> None:
+        self.known = np.sort(column.numbers[~column.missing])
+        levels, counts = np.unique(self.known, return_counts=True)
+        self.labels = column.discrete or len(levels) <= 2
+        self.levels = levels[np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
+        self.blanks = bool(column.missing.any())
+
+    def score(self, x: Floats) -> Floats:
+        rank = np.searchsorted(self.known, x, "left") + np.searchsorted(self.known, x, "right")
+        share = np.clip(rank / (2 * len(self.known)), ORDINARY, 1 - ORDINARY)
+        return np.where(np.isnan(x), 0, ndtri(share))
+
+    def __call__(self, x: Floats) -> Floats:
+        terms = list(x == self.levels[:, None]) if self.labels else [z := self.score(x), z * z]
+        return np.array([*terms, np.isnan(x)] if self.blanks else terms, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """A prediction from a few terms, which real rows have between ``low`` and ``high`` for each point."""
+
+    points: Ints
+    terms: Ints
+    slopes: Floats
+    low: Floats
+    high: Floats
+
+
+class OffData:
+    """The relations among the columns of a table."""
+
+    def __init__(self, table: Table, weights: Floats | None, random_state: int) -> None:
+        self._table = table
+        usable = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
+        self._rows = usable[sample_rows(len(usable), SAMPLE_ROWS, random_state)]
+        self._weights = np.ones(len(self._rows)) if weights is None else weights[self._rows]
+        self._terms: dict[int, _Terms] = {}
+        blocks = [np.empty((0, len(self._rows)))]
+        owners: list[int] = []
+        for j in sample_rows(table.width, MOST_COLUMNS, random_state).tolist():
+            try:
+                column = self._sampled(j)
+            except WhyboxError:  # cells that are containers tell nothing
+                continue
+            self._terms[j] = _Terms(column)
+            blocks.append(self._terms[j](column.numbers))
+            owners += [j] * len(blocks[-1])
+        self._design, self._owner = np.concatenate(blocks), np.array(owners, np.intp)  # (terms, rows)
+        self._centred = self._design - self._design.mean(axis=1, keepdims=True)
+        self._gram = self._centred @ self._centred.T
+        wide = f"off_data looks at a sample of {MOST_COLUMNS:,} of the {table.width:,} columns."
+        self.notes = (wide,) if table.width > MOST_COLUMNS else ()
+
+    def _sampled(self, j: int) -> Column:
+        column = self._table.column(j)
+        return column.like(column.numbers[self._rows])
+
+    def measure(
+        self, grids: Mapping[int, Column], typical: Mapping[int, Column] | None
+    ) -> tuple[Floats, list[str]]:
+        """The share of synthetic rows that are off the data at each point, and a note if any is high.
+
+        The rows are the table's, or the one whose columns are ``typical``.
+        """
+        shape = tuple(len(grid.numbers) for grid in grids.values())
+        if typical is None:
+            step = 1 + len(self._rows) * math.prod(shape) // 20_000_000
+            design, weights = self._design[:, ::step], self._weights[::step]
+        else:
+            design = np.concatenate([terms(typical[j].numbers) for j, terms in self._terms.items()])
+            weights = np.ones(1)
+        off, related = np.zeros((*shape, len(weights)), bool), dict[int, float]()
+        for side, (j, grid) in enumerate(grids.items()):
+            partner = {k: other for k, other in grids.items() if k != j}
+            for fit in self._fits(j, grid):
+                found = self._outside(fit, design, partner)
+                np.moveaxis(off, side, 0)[fit.points] |= found
+                strength = np.abs(fit.slopes) * np.sqrt(self._gram[fit.terms, fit.terms])
+                for owner, share in zip(self._owner[fit.terms], strength / strength.sum(), strict=True):
+                    related[owner] = related.get(owner, 0.0) + share * found.sum()
+        shares = np.einsum("...r,r->...", off, weights / weights.sum()).clip(0, 1)
+        return shares, [self._note(grids, related, shares)] if shares.max() >= OFF_DATA_HIGH else []
+
+    def _outside(self, fit: _Fit, design: Floats, partner: Mapping[int, Column]) -> Bools:
+        """(points, rows), or (points, the partner's points, rows)."""
+        moved = np.isin(self._owner[fit.terms], list(partner))
+        predicted = fit.slopes[~moved] @ design[fit.terms[~moved]]
+        for k, grid in partner.items():
+            shift = np.zeros(len(grid.numbers))
+            if moved.any():
+                own = fit.terms[moved] - np.searchsorted(self._owner, k)
+                shift = fit.slopes[moved] @ self._terms[k](grid.numbers)[own]
+            predicted = predicted + shift[:, None]
+        return np.asarray(np.greater.outer(fit.low, predicted) | np.less.outer(fit.high, predicted))
+
+    def _fits(self, j: int, grid: Column) -> list[_Fit]:
+        column = self._sampled(j)
+        own, known = self._terms.get(j) or _Terms(column), ~column.missing
+        if known.sum() < FEWEST_ROWS:
+            return []
+        if not own.labels:
+            score = own.score(column.numbers)
+            terms, slopes = self._regress(j, score, known)
+            errors = (score - slopes @ self._design[terms])[known]
+            below, above = np.quantile(errors, [RARE / 2, 1 - RARE / 2])
+            slack = 0.1 * score[known].std()  # a near miss is not off, even beside an exact copy
+            scores = own.score(grid.numbers)
+            fit = _Fit(np.arange(len(scores)), terms, slopes, scores - above - slack, scores - below + slack)
+            return [fit] if len(terms) else []
+        fits = []
+        for point, level in enumerate(grid.numbers):
+            if (members := column.numbers == level).sum() >= FEWEST_ROWS:
+                terms, slopes = self._regress(j, members.astype(np.float64), known)
+                if len(terms):
+                    predicted = slopes @ self._design[terms]
+                    low = np.quantile(predicted[members], [RARE]) - 0.1 * predicted.std()
+                    fits.append(_Fit(np.array([point]), terms, slopes, low, np.array([np.inf])))
+        return fits
+
+    def _regress(self, j: int, target: Floats, known: Bools) -> tuple[Ints, Floats]:
+        """Forward selection, which stops when no term tells more than the luckiest unrelated one would."""
+        target = np.where(known, target - target[known].mean(), 0)
+        overlap, size = self._centred @ target, np.diag(self._gram).copy()
+        left = total = target @ target
+        luck = 2 * math.log(len(size) + 1) + 9
+        chosen: list[int] = []
+        basis = np.empty((0, len(size)))
+        for _ in range(MOST_TERMS):
+            free = (self._owner != j) & (size > 1e-6)
+            gain = np.divide(overlap**2, size, out=np.zeros(len(size)), where=free)
+            if (
+                not free.any()
+                or gain.max() * known.sum() <= luck * (left - gain.max())
+                or left <= 1e-9 * total
+            ):
+                break
+            chosen.append(best := int(gain.argmax()))
+            unit = (self._gram[best] - basis[:, best] @ basis) / math.sqrt(size[best])
+            overlap = overlap - unit * overlap[best] / math.sqrt(size[best])
+            size, left, basis = size - unit**2, left - gain[best], np.vstack([basis, unit])
+        terms = np.array(chosen, np.intp)
+        design = np.vstack([self._design[terms], np.ones(len(target))])[:, known]
+        slopes = np.linalg.lstsq(design.T, target[known])[0][:-1]
+        return (terms, slopes) if slopes.any() else (terms[:0], slopes[:0])
+
+    def _note(self, grids: Mapping[int, Column], related: Mapping[int, float], shares: Floats) -> str:
+        ranked = sorted(related, key=lambda j: -related[j])
+        strong = [j for j in ranked[:3] if related[j] >= related[ranked[0]] / 3]
+        names = self._table.names
+        outside = listing(names[j] for j in strong if j not in grids)
+        subject = " and ".join(repr(names[j]) for j in grids)
+        if len(grids) == 1:
+            relation = f"{subject} is correlated with {outside}"
+        elif strong[0] in grids:
+            relation = f"{subject} are correlated with each other"
+        else:
+            relation = f"One or both of {subject} are correlated with {outside}"
+        return (
+            f"{relation}, so up to {shares.max():.0%} of the rows behind this effect are unlike any real row; "
+            "whybox.ale stays close to the data."
+        )

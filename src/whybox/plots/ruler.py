@@ -1,0 +1,131 @@
+"""Lay a feature's grid along an axis, whether it holds numbers, dates or labels."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from whybox.arrays import Array, Floats
+from whybox.plots import canvas
+from whybox.table import format_number, format_value
+
+LETTER = 0.075  # inches across a character of a tick label
+
+
+def inches(ax: Axes) -> tuple[float, float]:
+    """About how wide and high the axes will be. Their position is known only after the layout."""
+    box = ax.get_position().transformed(ax.figure.transSubfigure)
+    width, height = box.width / ax.figure.dpi, box.height / ax.figure.dpi
+    return (width * 1.04, height * 0.9) if ax.get_subplotspec() else (width, height)
+
+
+def heading(ax: Axes, words: str, detail: str, narrower: float = 0.0) -> None:
+    """A title that is wrapped to the width of the axes."""
+    canvas.title(ax, words, detail, max(16, int((inches(ax)[0] - narrower) / 0.086)))
+
+
+def amounts(axis: Any, count: int = 5) -> None:
+    """Ticks in full, with no offset or power of ten in a corner."""
+    axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(lambda number, _: format_number(float(f"{number:.12g}"), 10).replace("-", "−"))
+
+
+@dataclass(frozen=True, eq=False)
+class Ruler:
+    """One feature's points, ascending unless they are labels."""
+
+    name: str
+    points: Array
+    discrete: bool
+    stretch: tuple[float, float] | None = None  # the axis is even in asinh((x - centre) / width)
+
+    @property
+    def places(self) -> Floats:
+        """The points in the axis's data coordinates."""
+        if self.discrete:
+            return np.arange(len(self.points), dtype=np.float64)
+        if self.points.dtype.kind == "M":
+            return np.asarray(dates.date2num(self.points))  # type: ignore[no-untyped-call]
+        return self.points.astype(np.float64)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (long tail compressed)" if self.stretch else self.name
+
+    def even(self, x: Any) -> Floats:
+        """From data coordinates to ones that are proportional to distance on the page."""
+        return np.asarray(np.arcsinh((x - self.stretch[0]) / self.stretch[1]) if self.stretch else x)
+
+    def back(self, u: Any) -> Floats:
+        return np.asarray(self.stretch[0] + self.stretch[1] * np.sinh(u) if self.stretch else u)
+
+    def edges(self) -> Floats:
+        """The borders of the cells around the points, in data coordinates."""
+        x = self.places
+        if len(x) == 1:
+            return x[0] + np.array([-0.5, 0.5])
+        middles = (x[1:] + x[:-1]) / 2
+        if not self.discrete and np.ptp(np.diff(x)) > 0.2 * np.diff(x).max():
+            return np.concatenate([x[:1], middles, x[-1:]])
+        return np.concatenate([[2 * x[0] - middles[0]], middles, [2 * x[-1] - middles[-1]]])
+
+    def scale(self, ax: Axes, side: str) -> None:
+        if self.stretch:
+            getattr(ax, f"set_{side}scale")("function", functions=(self.even, self.back))
+
+    def ticks(self, length: float, upright: bool = False) -> tuple[Floats, list[str]]:
+        """Places and labels that fit an axis of this many inches. ``upright`` ones are stacked."""
+        x = self.places
+        if self.discrete or len(x) == 1:
+            return x, [format_value(point) for point in self.points]
+        if self.points.dtype.kind == "M":
+            return _date_ticks(x[0], x[-1], max(3, int(length / (0.5 if upright else 0.75))))
+        for count in range(min(8, max(3, int(length / 0.45))), 0, -1):
+            ticks = self._round_numbers(x, count)
+            labels = [format_number(float(f"{tick:.12g}"), 10).replace("-", "−") for tick in ticks]
+            sizes = np.array([0.2 if upright else LETTER * (len(label) + 1.2) for label in labels])
+            gaps = np.diff(self.even(ticks)) / np.ptp(self.even(x)) * length
+            if (gaps >= (sizes[1:] + sizes[:-1]) / 2).all():
+                break
+        return ticks, labels
+
+    def _round_numbers(self, x: Floats, count: int) -> Floats:
+        if self.stretch:
+            marks = np.linspace(*self.even(x[[0, -1]]), count + 1)
+            room = (marks[1] - marks[0]) / 3
+            spans = self.back(np.clip(marks[:, None] + [-room, room], marks[0], marks[-1]))
+            return np.unique([_roundest(low, high) for low, high in spans])
+        locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=bool((x == np.rint(x)).all()))
+        ticks, slack = np.asarray(locator.tick_values(x[0], x[-1])), 0.02 * (x[-1] - x[0])
+        return np.asarray(ticks[(ticks >= x[0] - slack) & (ticks <= x[-1] + slack)])
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in a range."""
+    if low <= 1e-9 * (high - low) and high >= 0:
+        return 0.0
+    top = math.floor(math.log10(max(abs(low), abs(high))))
+    for power in range(top, top - 16, -1):
+        for step in (5 * 10.0**power, 10.0**power):
+            if (number := round((low + high) / 2 / step) * step) >= low and number <= high:
+                return number
+    return low
+
+
+def _date_ticks(low: float, high: float, count: int) -> tuple[Floats, list[str]]:
+    library: Any = dates
+    locator = library.AutoDateLocator(minticks=2, maxticks=max(count, 5))
+    ticks = np.asarray(locator.tick_values(library.num2date(low), library.num2date(high)))
+    ticks = ticks[(ticks >= low) & (ticks <= high)]
+    ticks = ticks[:: -(-len(ticks) // count)] if len(ticks) > 1 else np.array([low, high])
+    stamps = np.array([moment.replace(tzinfo=None) for moment in library.num2date(ticks, "UTC")], "M8[us]")
+    unit: Any = next(
+        (u for u in ("Y", "M", "D", "m", "s") if (stamps.astype(f"M8[{u}]") == stamps).all()), "ms"
+    )
+    return ticks, [str(text).replace("T", "\n") for text in np.datetime_as_string(stamps, unit)]
