@@ -105,7 +105,7 @@ class Prepared:
 
 def prepare(model: Any, table: Table, background: Any, settings: Settings) -> Prepared:
     """Prepare to explain rows like those of ``table``, which is also the default background."""
-    chooser = _Chooser(model, table, background, settings)
+    chooser = Chooser(model, table, background, settings)
     prepared = None
     if settings.method in ("auto", "tree"):
         prepared = chooser.trees()
@@ -114,7 +114,7 @@ def prepare(model: Any, table: Table, background: Any, settings: Settings) -> Pr
     return dataclasses.replace(prepared or chooser.general(), defaulted=background is None)
 
 
-class _Chooser:
+class Chooser:
     """Each fast method gives a prepared engine, or None to let the next one try."""
 
     def __init__(self, model: Any, table: Table, background: Any, settings: Settings) -> None:
