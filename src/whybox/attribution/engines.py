@@ -58,6 +58,17 @@ class Settings:
         if self.cover and self.background_size != "auto":
             raise WhyboxError('background="cover" has no rows to sample; drop background_size.')
 
+    def insist(self, method: str, reason: str) -> None:
+        """Refuse to go on without a method that the user asked for."""
+        clause = reason.rstrip(".")
+        if self.cover:
+            raise WhyboxError(
+                f'{clause}, so background="cover", which needs the tree method, cannot be used; '
+                "pass background= a table of typical rows."
+            )
+        if self.method == method:
+            raise WhyboxError(f"{clause}, so method={method!r} cannot be used; drop method.")
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -72,20 +83,28 @@ class Prepared:
     background: str
     notes: tuple[str, ...]
     defaulted: bool = False
+    spare: _Spare | None = None  # for a fast engine, in case later rows disprove its reading of the model
 
     def explain(self, table: Table, n_jobs: int | None, progress: bool | None) -> Attribution:
         """Explain rows that are aligned with ``example``."""
         shape = (len(table), len(self.players), len(self.predictor.outputs))
         check_size("The result", shape, "explain the rows in chunks, or pick fewer outputs with output=")
+        method, notes = self.method, self.notes
         if isinstance(self.engine, Masking):
             assert self.plan
             masking = self.engine.on_threads(model_threads(n_jobs))
-            values, std_error, prediction = masking.values(table, self.plan, progress)
+            values, std_error, prediction, largest = masking.values(table, self.plan, progress)
+            method, notes = self.plan.name_for(largest), (*notes, *self.plan.notes_for(largest))
         else:
+            from whybox.trees.reading import Unreadable
+
             try:
                 values, prediction = self.engine.values(table, kernel_threads(n_jobs), progress)
-            except NotLinear as error:
-                raise WhyboxError(f'{error} Pass method="gp", which only calls the model.') from None
+            except (NotLinear, Unreadable) as error:
+                assert self.spare
+                self.spare.settings.insist(self.method, str(error))
+                general = self.spare.general(self.predictor, self.players, self.example, [str(error)])
+                return dataclasses.replace(general, defaulted=self.defaulted).explain(table, n_jobs, progress)
             std_error = np.zeros(shape)
         return Attribution._build(
             self.predictor,
@@ -95,9 +114,9 @@ class Prepared:
             std_error=std_error,
             baseline=self.engine.baseline,
             prediction=prediction,
-            method=self.method,
+            method=method,
             background=self.background,
-            notes=self.notes,
+            notes=notes,
             additive=self.plan is None or self.plan.additive,
             _background_defaulted=self.defaulted,
         )
@@ -137,25 +156,22 @@ class Chooser:
         assert self.sample
         return self._rows(cheap=True) if self.sample.notes else self.sample
 
-    def _prepared(
-        self, engine: Any, method: str, rows: _Rows | None, notes: tuple[str, ...], plan: Plan | None = None
-    ) -> Prepared:
+    def _spare(self) -> _Spare:
+        if self.sample is None:
+            return _Spare(self.settings, None, COVER, ())
+        rows = self.sample
+        return _Spare(self.settings, rows.background.take(slice(None)), rows.words, rows.notes)
+
+    def _prepared(self, engine: Any, method: str, rows: _Rows | None, notes: tuple[str, ...]) -> Prepared:
         words, sampled = (COVER, ()) if rows is None else (rows.words, rows.notes)
-        example = self.aligned.take([0])
+        example, notes = self.aligned.take([0]), (*notes, *sampled)
         return Prepared(
-            engine, plan, method, self.predictor, self.players, example, words, (*notes, *sampled)
+            engine, None, method, self.predictor, self.players, example, words, notes, spare=self._spare()
         )
 
     def _give_up(self, method: str, reason: str, expected: bool) -> None:
         """Refuse if the user asked for this method, and otherwise keep the reason if it is news."""
-        clause = reason.rstrip(".")
-        if self.settings.cover:
-            raise WhyboxError(
-                f'{clause}, so background="cover", which needs the tree method, cannot be used; '
-                "pass background= a table of typical rows."
-            )
-        if self.settings.method == method:
-            raise WhyboxError(f"{clause}, so method={method!r} cannot be used; drop method.")
+        self.settings.insist(method, reason)
         if expected:
             self.reasons.append(reason)
 
@@ -173,14 +189,14 @@ class Chooser:
         rows = self.sample
         try:
             reading = read_trees(self.predictor, self.aligned, rows.background if rows else None)
+            from whybox.trees.shap import TreeShap, cheap_background  # Numba, which only trees need
+
+            if rows and rows.notes and cheap_background(reading, self.players):
+                rows = self._all_rows()
+            engine = TreeShap(reading, self.players, rows.background if rows else None)
         except Unreadable as error:
             self._give_up("tree", str(error), error.tree_like)
             return None
-        from whybox.trees.shap import TreeShap, cheap_background
-
-        if rows and rows.notes and cheap_background(reading, self.players):
-            rows = self._all_rows()
-        engine = TreeShap(reading, self.players, rows.background if rows else None)
         return self._prepared(engine, "tree", rows, tuple(reading.notes))
 
     def linear(self) -> Prepared | None:
@@ -196,18 +212,30 @@ class Chooser:
         return self._prepared(engine, "linear", rows, engine.notes)
 
     def general(self) -> Prepared:
-        assert self.sample
-        settings = self.settings
-        plan = Plan(settings.method, len(self.players), settings.budget, settings.random_state)
-        notes = [
-            f"{reason} The same values come more slowly, by calling the model." for reason in self.reasons
-        ]
+        return self._spare().general(self.predictor, self.players, self.aligned.take([0]), self.reasons)
+
+
+@dataclass(frozen=True, eq=False)
+class _Spare:
+    """What the methods that only call the model need."""
+
+    settings: Settings
+    background: Table | None
+    words: str
+    notes: tuple[str, ...]
+
+    def general(self, predictor: Predictor, players: Players, example: Table, reasons: list[str]) -> Prepared:
+        assert self.background
+        plan = Plan(self.settings.method, len(players), self.settings.budget, self.settings.random_state)
+        notes = [f"{reason} The same values come more slowly, by calling the model." for reason in reasons]
         for note in notes:
             warn(note)
-        engine = Masking(self.predictor, self.sample.background, self.players)
-        if len(engine.varying) == len(self.players):  # otherwise the rows decide how large the games are
-            plan.check(len(self.players))
-        return self._prepared(engine, plan.name, self.sample, (*notes, *plan.notes), plan)
+        engine = Masking(predictor, self.background, players)
+        if len(engine.varying) == len(players):  # otherwise the rows decide how large the games are
+            plan.check(len(players))
+        return Prepared(
+            engine, plan, plan.name, predictor, players, example, self.words, (*notes, *self.notes)
+        )
 
 
 @dataclass(frozen=True, eq=False)

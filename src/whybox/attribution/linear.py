@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Floats, batches, generator
+from whybox.model.columns import MixedColumns, column_sources
 from whybox.model.predictor import Predictor
 from whybox.model.unwrap import class_names, library_of, overridden, unwrap
 from whybox.running import progress_bar
@@ -49,10 +50,8 @@ class LinearShap:
     ) -> None:
         from scipy import sparse
 
-        from whybox.model.columns import MixedColumns, column_sources
-
         try:
-            self.columns = column_sources(predictor, table)
+            self.columns = column_sources(predictor, table, background)
         except MixedColumns as error:
             raise NotLinear(str(error)) from error
         self.predictor, self.notes = predictor, tuple(self.columns.notes)
@@ -86,6 +85,10 @@ class LinearShap:
 
     def _features(self, table: Table) -> Floats:
         given: Any = self.columns.transform(table)
+        try:
+            self.columns.verify(table)
+        except MixedColumns as error:
+            raise NotLinear(str(error)) from error
         numbers = Table.of(given).numbers()
         estimator = self.columns.estimator
         if library_of(estimator) == "xgboost":  # there, a missing value adds nothing

@@ -16,7 +16,9 @@ class LeastSquares(PairedSolver):
         super().__init__(pairs)
         self.signs = signs = pairs.signs
         if banzhaf:
-            self.values = 2 * np.linalg.solve(signs.T @ signs, signs.T)
+            # The first pair was not drawn, so it stands for itself alone.
+            weighted = signs.T * np.r_[pairs.sampled[-1], np.ones(len(signs) - 1)]
+            self.values = 2 * np.linalg.solve(weighted @ signs, weighted)
         else:
             self.values = 2 * _constrained(pairs)
         leverage = np.einsum("ki,ik->k", signs, self.values) / 2

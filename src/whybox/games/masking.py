@@ -17,17 +17,12 @@ from whybox.table import Players, Table, align
 
 
 class Masking:
-    """One game per row. A coalition is worth the mean prediction over the background.
+    """One game per row. A coalition is worth the mean prediction over the background."""
 
-    With a ``threshold``, it is worth the share of predictions that reach it.
-    """
-
-    def __init__(
-        self, predictor: Predictor, background: Table, players: Players, threshold: float | None = None
-    ) -> None:
-        self.predictor, self.players, self.threshold = predictor, players, threshold
+    def __init__(self, predictor: Predictor, background: Table, players: Players) -> None:
+        self.predictor, self.players = predictor, players
         self.background = background.take(slice(None))  # a copy, which the user's later edits miss
-        self.baseline: Floats = _mean(self._score(predictor(background))[None])[0]
+        self.baseline: Floats = _mean(predictor(background)[None])[0]
         self._constant = _constant_columns(background)
         self.varying = np.unique(np.delete(players.of_column, self._constant))  # these play in every game
 
@@ -38,10 +33,10 @@ class Masking:
         other.predictor.threads = threads
         return other
 
-    def values(self, table: Table, plan: Plan, progress: bool | None) -> tuple[Floats, Floats, Floats]:
-        """Each row's values, their standard errors, and its prediction."""
+    def values(self, table: Table, plan: Plan, progress: bool | None) -> tuple[Floats, Floats, Floats, int]:
+        """Each row's values, their standard errors and its prediction; and the largest game's size."""
         table, background = align(table, self.background)
-        prediction = self._score(self.predictor(table))
+        prediction = self.predictor(table)
         values = np.zeros((len(table), len(self.players), len(self.baseline)))
         errors = np.zeros_like(values)
         active = self._active(table, background)
@@ -64,13 +59,13 @@ class Masking:
                     for whole, part in ((values, found), (errors, spread)):
                         seated = np.take_along_axis(part, seats[:, :, None], axis=1)
                         whole[rows] = np.where(active[rows, :, None], seated, 0)
-        return values, errors, prediction
+        return values, errors, prediction, int(sizes.max())
 
     def interactions(self, table: Table, progress: bool | None) -> tuple[Floats, Floats]:
         """Exact interactions (rows, players, players, outputs) by enumeration, and the predictions."""
         table, background = align(table, self.background)
         solver = Enumeration(len(self.players))
-        prediction = self._score(self.predictor(table))
+        prediction = self.predictor(table)
         values = np.empty((len(table), solver.players, solver.players, len(self.baseline)))
         with progress_bar(len(table) * (solver.count - 2), "Explaining", progress) as advance:
             for rows in self._chunks(np.arange(len(table)), solver):
@@ -84,9 +79,6 @@ class Masking:
         check_size("One row's coalitions", shape, "pick fewer outputs with output=, or lower the budget")
         each = max(solver.count, len(self.players)) * len(self.baseline)
         return (rows[part] for part in batches(len(rows), each, 500_000))
-
-    def _score(self, numbers: Floats) -> Floats:
-        return numbers if self.threshold is None else (numbers >= self.threshold).astype(np.float64)
 
     def _active(self, table: Table, background: Table) -> Bools:
         """Which players differ between each row and some row of the background."""
@@ -130,7 +122,7 @@ class Masking:
 
         for (games, ids, pool), answer in zip(jobs(), self.predictor.map(build, jobs()), strict=True):
             share = (pool.stop - pool.start) / len(background)
-            worths[games, ids] += share * _mean(self._score(answer).reshape(len(ids), -1, outputs))
+            worths[games, ids] += share * _mean(answer.reshape(len(ids), -1, outputs))
             advance(len(ids) if pool.stop == len(background) else 0)
         return worths
 

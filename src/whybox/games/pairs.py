@@ -44,7 +44,7 @@ class Pairs:
         if count >= len(self.members):
             return np.ones(len(self.members), bool)
         sizes = self.members.sum(axis=1)
-        chosen = sizes == 0
+        chosen: Bools = sizes == 0
         for size, wanted in _allocate(self.members.shape[1], count - 1).items():
             chosen[np.flatnonzero(sizes == size)[:wanted]] = True
         return chosen

@@ -15,6 +15,7 @@ from whybox.games.orders import Orders
 from whybox.games.pairs import Pairs
 from whybox.games.process import CORE_PAIRS, GaussianProcess
 from whybox.games.solver import Solver
+from whybox.games.unary import LeaveOneOut
 
 DEFAULT_BUDGET = 2_048
 MAX_BUDGET = 2**MAX_EXACT_PLAYERS
@@ -26,35 +27,50 @@ class Plan:
     """How to solve games of up to ``players`` players.
 
     ``method`` is "auto", "exact", "gp", "kernel", "sampling" or, for other weights than Shapley's,
-    "banzhaf". Every method enumerates if the budget allows. ``noun`` names the players in errors.
+    "banzhaf" or "unary". Every estimator enumerates if the budget allows. ``noun`` names the players in
+    errors, and ``usual`` replaces the default budget.
     """
 
     def __init__(
-        self, method: str, players: int, budget: int | None, random_state: int, noun: str = "features"
+        self,
+        method: str,
+        players: int,
+        budget: int | None,
+        random_state: int,
+        noun: str = "features",
+        usual: int | None = None,
     ) -> None:
         self.method, self.players, self.noun = method, players, noun
         self.budget = None if budget is None else check_count("budget", budget, 1, MAX_BUDGET)
+        self.usual = usual or DEFAULT_BUDGET
         self.random_state = check_count("random_state", random_state, 0)
-        self.additive = method != "banzhaf"
+        self.additive = method not in ("banzhaf", "unary")
         if method == "exact" and players > MAX_EXACT_PLAYERS:
             raise WhyboxError(
                 f"Enumerating {players:,} {noun} is over the limit of {MAX_EXACT_PLAYERS}; "
                 "drop method, to get an estimate with standard errors."
             )
         self.exact = self._enumerates(players)
-        self.name = ("exact" if self.exact else "gp") if method == "auto" else method
-        self.notes: tuple[str, ...] = ()
-        if not self.exact:
-            self.notes = (
-                f"The values are estimates from up to {self._budget(players):,} coalitions; std_error gives "
-                "their precision, and a larger budget improves it.",
-            )
-        elif method in ("gp", "kernel", "sampling"):
-            self.notes = (f"The budget covers all {2**players:,} coalitions, so the values are exact.",)
+        self.name, self.notes = self.name_for(players), self.notes_for(players)
         self._solvers: dict[int, Solver] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_solvers": {}}  # large, and the seed makes them again
+
+    def name_for(self, players: int) -> str:
+        """The method that solves a game of this size."""
+        return ("exact" if self._enumerates(players) else "gp") if self.method == "auto" else self.method
+
+    def notes_for(self, players: int) -> tuple[str, ...]:
+        """Whether the values of a game of this size are estimates, where the method's name leaves doubt."""
+        if not self._enumerates(players):
+            return (
+                f"The values are estimates from up to {self._budget(players):,} coalitions; std_error gives "
+                "their precision, and a larger budget improves it.",
+            )
+        if self.method in ("gp", "kernel", "sampling"):
+            return (f"The budget covers all {2**players:,} coalitions, so the values are exact.",)
+        return ()
 
     def _budget(self, players: int) -> int:
         if self.budget is not None:
@@ -62,10 +78,12 @@ class Plan:
         if self.method == "exact":
             return MAX_BUDGET
         orders = self.method == "sampling"
-        return max(DEFAULT_BUDGET, 2 * DEFAULT_ORDERS * (players - 1) + 2 if orders else 8 * players)
+        return max(self.usual, 2 * DEFAULT_ORDERS * (players - 1) + 2 if orders else 8 * players)
 
     def _enumerates(self, players: int) -> bool:
-        return players <= MAX_EXACT_PLAYERS and 2**players <= self._budget(players)
+        if self.method == "unary":
+            return True
+        return players <= MAX_EXACT_PLAYERS and 1 << players <= self._budget(players)
 
     def _least(self, players: int) -> int:
         """Fewer coalitions than this cannot give both an estimate and its error."""
@@ -110,6 +128,8 @@ class Plan:
     def solver(self, players: int) -> Solver:
         """The solver for this many players."""
         self.check(players)
+        if self.method == "unary":
+            return LeaveOneOut(players)
         if self._enumerates(players):
             return Enumeration(players, banzhaf=self.method == "banzhaf")
         if players not in self._solvers:

@@ -1,0 +1,105 @@
+"""Quantitative Input Influence on single rows (Datta, Sen and Zick, 2016)."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from whybox.attribution.engines import Prepared
+from whybox.attribution.shap import shap_values
+from whybox.errors import WhyboxError, check_choice
+from whybox.games.decisions import decisions
+from whybox.games.masking import Masking
+from whybox.games.plan import Plan
+from whybox.model import Output, Predictor
+from whybox.results.attribution import Attribution
+from whybox.table import BackgroundSize, Groups, Players, Table, align, choose_background
+
+
+def qii(
+    model: Any,
+    X: Any,
+    *,
+    background: Any = None,
+    groups: Groups | None = None,
+    kind: Literal["shapley", "banzhaf", "unary"] = "shapley",
+    threshold: float | None = None,
+    output: Output = None,
+    budget: int | None = None,
+    background_size: BackgroundSize = "auto",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """Measure how each feature sways each row's decision, by Quantitative Input Influence.
+
+    The influence of a set of features is how much less likely the decision gets when they are
+    replaced, all from one random background row. For a model that takes no decisions, it is the fall
+    in the mean prediction.
+
+    Parameters
+    ----------
+    model : fitted model or callable
+    X : table
+        The rows to explain.
+    background : table, optional
+        Where the replacements come from; by default ``X`` itself.
+    groups : mapping, optional
+        From a name to columns that are replaced together. With ``kind="unary"`` this gives set influence.
+    kind : {"shapley", "banzhaf", "unary"}
+        ``"unary"`` replaces one feature alone. The others average its marginal influence over the sets
+        of other features that are replaced too, and so also credit features that only matter together.
+    threshold : float, optional
+        The decision is that the prediction or probability is at least this. By default, a classifier's
+        decision is the class that it predicts.
+    output : label or list, optional
+        The classes or targets to explain. By default all; for two classes, the second.
+    budget, background_size, random_state, n_jobs, progress
+        As for :func:`shap_values`. Unary influence needs no budget.
+
+    Returns
+    -------
+    Attribution
+        Only Shapley influences add up to ``prediction - baseline``.
+
+    Examples
+    --------
+    >>> import itertools
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> bits = np.array(list(itertools.product([0, 1], repeat=3)))
+    >>> def hired(X):
+    ...     return X[:, 0] & (X[:, 1] | X[:, 2])
+    >>> wb.qii(hired, [[1, 1, 1]], background=bits, kind="unary").values[0, :, 0].tolist()
+    [0.5, 0.0, 0.0]
+    >>> wb.qii(hired, [[1, 1, 1]], background=bits, kind="banzhaf").values[0, :, 0].tolist()
+    [0.46875, 0.09375, 0.09375]
+    """
+    check_choice("kind", kind, ("shapley", "banzhaf", "unary"))
+    if kind == "unary" and budget is not None:
+        raise WhyboxError('kind="unary" is exact and samples no coalitions; drop budget.')
+    table = Table.of(X)
+    players = Players.of(table, groups)
+    plan = Plan("auto" if kind == "shapley" else kind, len(players), budget, random_state)
+    donors, words, notes = choose_background(table, background, background_size, random_state)
+    aligned, donors = align(table, donors)
+    predictor = Predictor(model, aligned, "response", output, n_jobs)
+    decider = decisions(predictor, aligned, threshold)
+    if decider is None and kind == "shapley":  # the same numbers, with the fast paths
+        return shap_values(
+            model,
+            table,
+            background=background,
+            scale="response",
+            output=output,
+            groups=groups,
+            budget=budget,
+            background_size=background_size,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+    game = Masking(decider or predictor, donors, players)
+    prepared = Prepared(
+        game, plan, plan.name, game.predictor, players, aligned, words, notes, background is None
+    )
+    return prepared.explain(table, n_jobs, progress)

@@ -1,0 +1,88 @@
+"""Shapley regression values: predictions shared out by refitting on subsets of the features."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from whybox.games.refit import Refit
+from whybox.model import Output
+from whybox.results.attribution import Attribution
+from whybox.table import Groups, Table, align
+
+
+def shapley_regression(
+    X: Any,
+    y: Any,
+    *,
+    rows: Any = None,
+    estimator: Any = None,
+    groups: Groups | None = None,
+    output: Output = None,
+    budget: int | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Attribution:
+    """Share out each prediction by how it moves when a feature is added and the model is fitted again.
+
+    This explains the data, where :func:`shap_values` explains one fitted model: a feature that can
+    stand in for a correlated one gets credit, even if the full model does not use it.
+
+    Parameters
+    ----------
+    X : table
+        The training rows. They may hold categories, missing values and collinear columns.
+    y : array-like
+        Numbers, in one column or several, or class labels.
+    rows : table, optional
+        The rows to explain; by default ``X``.
+    estimator : scikit-learn estimator, optional
+        What to fit to each subset; by default least squares with an intercept. It is cloned, and must
+        take any subset of the columns. A classifier is explained by its probabilities.
+    groups : mapping, optional
+        From a name to columns that enter together.
+    output : label or list, optional
+        The classes or targets to explain. By default all; for two classes, the second.
+    budget : int, optional
+        How many subsets to fit. By default least squares fits all for up to 16 features and otherwise
+        2,048, and an estimator is fitted 256 times, which is all for up to 8 features.
+    random_state : int
+        The seed for sampling subsets, and for an estimator that has none.
+    n_jobs : int, optional
+        Threads. By default least squares uses every core, and an estimator one.
+    progress : bool, optional
+
+    Returns
+    -------
+    Attribution
+        The baseline is the mean of ``y``, and the prediction is that of the fit to all features.
+
+    Examples
+    --------
+    Two copies of a feature share its credit.
+
+    >>> import pandas as pd
+    >>> import whybox as wb
+    >>> X = pd.DataFrame({"metres": [1, 2, 3], "centimetres": [100, 200, 300]})
+    >>> wb.shapley_regression(X, [10, 20, 30], rows=X[2:]).to_frame()
+       metres  centimetres
+    2     5.0          5.0
+    """
+    table = Table.of(X)
+    table, explained = align(table, table if rows is None else Table.of(rows, "rows"), "rows")
+    game = Refit(table, y, estimator, groups, output, budget, random_state, n_jobs)
+    values, std_error = game.predictions(explained, progress)
+    return Attribution._about(
+        explained,
+        game.players,
+        values=values,
+        std_error=std_error,
+        baseline=game.mean,
+        prediction=game.mean + values.sum(axis=1),
+        outputs=game.outputs,
+        method=game.plan.name,
+        scale="response",
+        units=game.units,
+        background=f"the mean of the {len(table):,} training rows, by refitting",
+        notes=tuple(game.notes),
+    )
