@@ -1,0 +1,143 @@
+"""One column of a block of rows, and the readings of its cells as numbers or dates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.arrays import Array, Bools, Floats, Ints
+from whybox.files.dates import Date
+from whybox.files.numbers import Number
+from whybox.files.options import quoted
+from whybox.files.words import MISSING_TEXT, tidy
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+# A mark that cannot stand between thousands, and so shows itself to be the decimal one.
+_TELLING = re.compile(r"\.(?:(?![0-9]{3}\n)|(?<=[0-9]{4}\.)|(?<=\n0\.)|(?<=-0\.))")
+_LEADING_ZERO = re.compile(r"\n0[0-9]")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Cells that are text, or floats where the file has types. Each distinct one is looked at once."""
+
+    name: str
+    raw: Array
+    lines: Ints
+    path: Path
+    place: str
+
+    @cached_property
+    def _distinct(self) -> tuple[list[Any], Ints]:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(cell, len(seen)) for cell in self.raw.tolist()], np.intp)
+        return list(seen), codes
+
+    @property
+    def distinct(self) -> list[Any]:
+        """In order of first appearance."""
+        return self._distinct[0]
+
+    @property
+    def codes(self) -> Ints:
+        return self._distinct[1]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """Each distinct cell as tidy text."""
+        return list(map(tidy, self.distinct))
+
+    def about(self, distinct: int) -> str:
+        """The start of a sentence about the first such cell."""
+        line = self.lines[np.argmax(self.codes == distinct)]
+        text = quoted(self.texts[distinct])
+        return f"{self.place.title()} {line:,} of {self.path} has {text} in column {self.name!r}"
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """Cells read in two ways: with a decimal point and a comma, or with the day and the month first.
+
+    ``values`` is (2, distinct cells), with NaN where a cell is missing or cannot be read that way.
+    """
+
+    values: Floats
+    units: Sequence[str]
+
+    @classmethod
+    def of(cls, read: Sequence[Number | Date | None]) -> Readings:
+        pairs = [(None, None) if item is None else (_code(item[0]), _code(item[1])) for item in read]
+        return cls(np.array(pairs, np.float64).T, [item.unit if item else "" for item in read])
+
+    @cached_property
+    def known(self) -> Bools:
+        return np.asarray(~np.isnan(self.values).all(axis=0))
+
+    def only(self, way: int) -> Ints:
+        """The cells that can be read in this way alone."""
+        return np.flatnonzero(self.known & np.isnan(self.values[1 - way]))
+
+    @property
+    def doubtful(self) -> Ints:
+        """The cells whose value depends on the way."""
+        return np.flatnonzero((self.values[0] < self.values[1]) | (self.values[0] > self.values[1]))
+
+
+def _code(value: float | datetime | None) -> float | None:
+    return (value - _EPOCH) / _MICROSECOND if isinstance(value, datetime) else value
+
+
+def plain_numbers(raw: Array, way: int | None, blanks: Sequence[str]) -> tuple[Floats, int | None] | None:
+    """Read a column of bare numbers at speed, and say which decimal mark it has, if any.
+
+    ``way`` is the mark that is settled already. None is returned for anything that needs a closer look.
+    """
+    cells = raw.tolist()
+    try:
+        text = "\n" + "\n".join(cells) + "\n"
+    except TypeError:
+        floats = pd.api.types.infer_dtype(raw) == "floating"
+        return (raw.astype(np.float64), None) if floats else None
+    if blanks or "\n\n" in text or not _bare(text):
+        missing = MISSING_TEXT.union(blanks)
+        known = np.array([cell not in missing for cell in cells])
+        if known.all():
+            return _bare_numbers(cells, text, way) if _bare(text) else None
+        found = plain_numbers(raw[known], way, ()) if known.any() else None
+        if found is None:
+            return None
+        values = np.full(len(raw), np.nan)
+        values[known] = found[0]
+        return values, found[1]
+    return _bare_numbers(cells, text, way)
+
+
+def _bare(text: str) -> bool:
+    return text.isascii() and not text.encode().translate(None, b"0123456789.,+-eE\n")
+
+
+def _bare_numbers(cells: list[str], text: str, way: int | None) -> tuple[Floats, int | None] | None:
+    marks = [k for k, mark in enumerate(".,") if mark in text]
+    mark = marks[0] if marks else None
+    if len(marks) > 1 or (mark is not None and way not in (None, mark)):
+        return None
+    if mark == 1:
+        text = text.replace(",", ".")
+    if _LEADING_ZERO.search(text) if mark is None else way is None and not _TELLING.search(text):
+        return None
+    try:
+        parts = text[1:-1].split("\n") if mark == 1 else cells
+        values = np.fromiter(map(float, parts), np.float64, len(parts))
+    except ValueError:
+        return None
+    if len(values) != len(cells) or (mark is None and np.abs(values).max() >= 2**53):
+        return None
+    return values, mark

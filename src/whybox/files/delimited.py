@@ -1,0 +1,72 @@
+"""CSV and its kin."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from whybox.errors import WhyboxError
+from whybox.files.grid import Row, Source, find_table
+from whybox.files.opening import TextFile
+from whybox.files.options import Notes, Options
+
+# On a tie the comma comes last, as it also stands in numbers and in prose.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+
+
+def open_delimited(file: TextFile, options: Options, notes: Notes) -> Source:
+    """Settle the separator, and find the table."""
+    lines = file.lines()
+    top: list[str] = []
+    size = 0
+    for line in lines:
+        top.append(line)
+        size += len(line)
+        if len(top) >= 200 + (options.header or 0) or (size > 1_000_000 and len(top) >= 12):
+            break
+    separator = options.separator
+    if top and (told := re.fullmatch(r'"?sep=([^"\n])"?[,;\s]*', top[0], re.IGNORECASE)):
+        top[0], separator = "\n", separator or told[1]
+    if separator is None:
+        sample = top[max(0, (options.header or 0) - 1) :]
+        scores = {mark: _evenness(sample, mark) for mark in _SEPARATORS}
+        separator = max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+        if separator != "," and not (separator == "\t" and ".tsv" in file.path.name.lower()):
+            notes.add(
+                f"Took {_SEPARATORS[separator]} to separate the columns; separator= names another mark."
+            )
+    return find_table(_rows(chain(top, lines), separator, file), file.path, options.header, notes, separator)
+
+
+def _evenness(lines: list[str], separator: str) -> int:
+    """How many rows this separator cuts into the commonest number of cells."""
+    widths: Counter[int] = Counter()
+    with suppress(csv.Error):
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            widths[len(cells)] += any(cell.strip() for cell in cells)
+    even = max((count for width, count in widths.items() if width > 1), default=0)
+    return even if 3 * even >= widths[1] else 0
+
+
+def _rows(lines: Iterator[str], separator: str, file: TextFile) -> Iterator[Row]:
+    # Spaces after a closing quote are all that a strict reader refuses without cause.
+    mark = re.escape(separator)
+    padded = re.compile(rf'(?<=[^" {mark}]") +(?={mark}|$)')
+    lines = (padded.sub("", line) if '" ' in line else line for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        fault = "a quote that is not closed where its cell ends"
+        if "field limit" in str(error):
+            fault = f"a cell over the limit of {csv.field_size_limit():,} characters, or {fault}"
+        raise WhyboxError(
+            f"Line {line:,} of {file.path} has {fault}; correct it, and write a quote inside a cell twice."
+        ) from error

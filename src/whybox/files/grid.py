@@ -1,0 +1,239 @@
+"""Find the table among the rows of a text file or a sheet."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Array, Ints
+from whybox.errors import WhyboxError, listing
+from whybox.files import limits
+from whybox.files.dates import read_date
+from whybox.files.numbers import read_number
+from whybox.files.options import Notes, quoted
+from whybox.files.words import folded, is_missing, tidy
+
+Row = tuple[int, list[Any]]  # a line's number and its cells: text, or floats where a file has types
+
+_TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|[合总總][计計]")
+_FOOTER_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of a file, by column: arrays of cells, or series where the file has types of its own."""
+
+    lines: Ints
+    columns: Sequence[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A file that has been opened as far as the names of its columns."""
+
+    names: list[str]
+    blocks: Iterator[Block]
+    place: str = "line"  # what Block.lines counts
+    separator: str | None = None  # of a text file, all of whose cells are text
+    rows: int | None = None  # if the file says
+
+
+def filled(rows: Iterable[Row], path: Path) -> Iterator[Row]:
+    """Leave out empty rows."""
+    last = 0
+    for row in rows:
+        line, cells = row
+        if len(cells) > limits.MAX_FILE_COLUMNS:
+            check_width(path, len(cells))
+        if (cells and str(cells[0]).strip(" \t\xa0\0\x1a")) or any(map(tidy, cells[1:])):
+            last = line
+            yield row
+        elif line - last > limits.MAX_EMPTY_LINES:
+            raise WhyboxError(
+                f"{path} has over {limits.MAX_EMPTY_LINES:,} empty lines in a row; delete them."
+            )
+
+
+def check_width(path: Path, count: int) -> None:
+    """Refuse more columns than the limit."""
+    if count > limits.MAX_FILE_COLUMNS:
+        raise WhyboxError(
+            f"{path} has {count:,} columns, over the limit of {limits.MAX_FILE_COLUMNS:,}; "
+            "keep only those that the model uses."
+        )
+
+
+def check_names(path: Path, names: list[str]) -> list[str]:
+    """Refuse too many columns, or two with one name."""
+    check_width(path, len(names))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise WhyboxError(f"{path} has more than one column named {listing(twice)}; rename or delete one.")
+    return names
+
+
+def find_table(
+    rows: Iterable[Row], path: Path, header: int | None, notes: Notes, separator: str | None = None
+) -> Source:
+    """Find the header, and cut the rows below it into blocks. Without a separator they are a sheet's."""
+    rest = (row for row in filled(rows, path) if row[0] >= (header or 0))
+    top: list[Row] = []
+    cells = 0
+    for row in rest:
+        top.append(row)
+        cells += len(row[1])
+        if len(top) >= 100 or (cells > 20_000 and len(top) >= 12):
+            break
+    if header and (not top or top[0][0] != header):
+        raise WhyboxError(
+            f"Line {header:,} of {path} is empty; give header= the line with the columns' names."
+        )
+    if not top:
+        raise WhyboxError(f"{path} holds no table; save or export it again.")
+    if header == 0:
+        titles, body = [f"x{j}" for j in range(max(len(cells) for _, cells in top))], top
+    else:
+        at = 0 if header else _find_header(top, path)
+        if at:
+            notes.add(
+                f"Took line {top[at][0]} as the header and skipped what is above; header= names another."
+            )
+        titles, body = [re.sub(r"\s*\n\s*", " ", tidy(cell)) for cell in top[at][1]], top[at + 1 :]
+    place = "line" if separator else "row"
+    while titles and not titles[-1] and not any(tidy(c) for _, r in body for c in r[len(titles) - 1 :]):
+        titles.pop()
+    if not separator:  # a sheet does not store a header's empty cells
+        titles += [""] * (max((len(cells) for _, cells in body), default=0) - len(titles))
+    kept = [
+        j for j, title in enumerate(titles) if title or any(tidy(c) for _, r in body for c in r[j : j + 1])
+    ]
+    names = check_names(path, [titles[j] or f"column {j + 1}" for j in kept])
+    cutter = _Cutter(path, place, len(titles), kept, notes)
+    return Source(names, cutter.blocks(chain(body, rest)), place, separator)
+
+
+def _is_value(cell: Any) -> bool:
+    text = tidy(cell)
+    return bool(read_number(text) or read_date(text))
+
+
+def _find_header(top: list[Row], path: Path) -> int:
+    """The fullest row above the first that looks like data. Titles and details fill few columns."""
+    texts = [{j: text for j, cell in enumerate(cells) if (text := tidy(cell))} for _, cells in top]
+    values = [{j for j, text in row.items() if _is_value(text)} for row in texts]
+    words = [
+        {j for j, text in row.items() if j not in seen and not is_missing(text)}
+        for row, seen in zip(texts, values, strict=True)
+    ]
+    lower = slice(min(len(top) // 2, 30), None)
+    value_count, word_count = Counter(chain(*values[lower])), Counter(chain(*words[lower]))
+    numeric = {j for j in value_count if value_count[j] >= word_count[j]}
+    width = len({j for row in texts[lower] for j in row})
+
+    def is_data(i: int) -> bool:
+        numbers = [texts[i][j] for j in sorted(values[i])]
+        return len(values[i] & numeric) > len(words[i] & numeric) and not _counts_up(numbers, first=i == 0)
+
+    def fullness(i: int) -> int:
+        unnamed_index = 0 not in texts[i] and 0 in numeric
+        return min(width, len(set(texts[i].values())) + unnamed_index)
+
+    start = next((i for i in range(len(top)) if is_data(i) and 2 * len(texts[i]) > width), len(top))
+    above = [i for i in range(min(start, 30)) if not is_data(i)]
+    if not numeric:  # nothing tells names from text, so only rows that are mostly empty are titles
+        return next((i for i in above if 2 * len(texts[i]) > width), 0)
+    if not any(2 * len(texts[i]) > width for i in above):  # the details of a narrow table look like data
+        later = [i for i in range(min(len(top) - 1, 10)) if not values[i] and fullness(i) == width > 1]
+        above = [i for i in later if numeric <= words[i]] or above
+    if not above:
+        raise WhyboxError(
+            f"Line {top[0][0]} of {path} looks like data, not the columns' names; add a header, or pass "
+            f"header=0 if there is none or header={top[0][0]} if that is it."
+        )
+    best = max(above, key=fullness)
+    # A header with a repeated or missing name must not lose to a row of data that holds no number.
+    return next(i for i in above if i == best or (len(texts[i]) >= width - 1 > 1 and values[best]))
+
+
+def _counts_up(numbers: list[str], first: bool) -> bool:
+    """Whether these are years, or the 0, 1, 2 of a frame without names."""
+    if len(numbers) < 2 or not re.fullmatch(r"(19|20)\d\d|[01]" if first else r"(19|20)\d\d", numbers[0]):
+        return False
+    return numbers == [str(int(numbers[0]) + k) for k in range(len(numbers))]
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    """Cuts rows into blocks of the header's width."""
+
+    path: Path
+    place: str
+    width: int
+    kept: list[int]
+    notes: Notes
+
+    def blocks(self, rows: Iterator[Row]) -> Iterator[Block]:
+        size = limits.block_rows(self.width)
+        held: list[Row] = []
+        for row in rows:
+            held.append(row)
+            if len(held) == size + 2 * _FOOTER_ROWS:  # the last few wait, as they may be a footer
+                block, held = self._block(held[:size]), held[size:]
+                yield block
+        for _ in range(_FOOTER_ROWS):
+            if len(held) < 2 or not self._is_footer(held[-1][1], held[-_FOOTER_ROWS - 1 : -1]):
+                break
+            line, cells = held.pop()
+            text = quoted(next(filter(None, map(tidy, cells)), ""))
+            self.notes.add(
+                f"Left out {self.place} {line:,} ({text}), which looks like a total or a footnote."
+            )
+        if held:
+            yield self._block(held)
+
+    def _is_footer(self, cells: list[Any], before: list[Row]) -> bool:
+        texts = [(j, text) for j, cell in enumerate(cells) if (text := tidy(cell))]
+        if not texts:
+            return True
+        j, first = texts[0]
+        if _TOTAL.fullmatch(folded(first).rstrip(": ")):
+            label = any(tidy(cell) == first for _, row in before for cell in row[j : j + 1])
+            return not label and all(_is_value(text) or is_missing(text) for _, text in texts[1:])
+        prose = bool(re.search(r"^```|[:：]|^\(.*\)$|(\S+ ){3}", first[:200])) and not _is_value(first)
+        return len(texts) == 1 and self.width > 2 - (len(cells) == 1) and prose
+
+    def _block(self, rows: list[Row]) -> Block:
+        cells: Array = np.empty((len(rows), self.width), dtype=object)
+        cells[:] = [row if len(row) == self.width else self._fitted(line, row) for line, row in rows]
+        lines = np.array([line for line, _ in rows])
+        for j in set(range(self.width)).difference(self.kept):
+            for line, cell in zip(lines, cells[:, j], strict=True):
+                if tidy(cell):
+                    raise WhyboxError(
+                        f"{self.place.title()} {line:,} of {self.path} has {quoted(cell)} in column {j + 1}, "
+                        "which has no name; name the column or empty it."
+                    )
+        return Block(lines, [cells[:, j] for j in self.kept])
+
+    def _fitted(self, line: int, cells: list[Any]) -> list[Any]:
+        short = len(cells) < self.width
+        if short and self.place == "row":
+            return cells + [""] * (self.width - len(cells))
+        if short or any(map(tidy, cells[self.width :])):
+            cure = "delete it or give each column a name"
+            if self.place == "line":
+                cure = (
+                    "complete or delete it" if short else "put quotes around a cell that holds the separator"
+                )
+                cure += ", or pass separator= or header= if those were guessed wrongly"
+            raise WhyboxError(
+                f"{self.place.title()} {line:,} of {self.path} has {len(cells):,} cells "
+                f"but the header has {self.width:,}; {cure}."
+            )
+        return cells[: self.width]

@@ -1,0 +1,175 @@
+"""Load a model from a file or a module."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from whybox.atomic import PathLike
+from whybox.errors import WhyboxError, first_line, listing, require, suggestion
+from whybox.files import limits
+from whybox.files.boosters import booster_library, check_trees, load_booster
+from whybox.files.opening import archive_members, check_unpacked, existing, first_bytes, unpacked
+from whybox.model.calls import calls_of
+
+_REFERENCE = re.compile(r"(?P<module>.+\.py|\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
+_PICKLE_STARTS = (b"\x80", b"ccopy_reg", b"\x78", b"\x5d\x00", b"\x04\x22\x4d\x18")  # bare, zlib, lzma, lz4
+_SMALLER = "save a smaller model, or load it in Python"
+# Parts of everyday models that skops does not trust by itself. None runs code that the file names,
+# and check_trees stands guard over those that hold indices.
+_SKOPS_TYPES = {
+    "collections.OrderedDict",
+    "functools.partial",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
+    "xgboost.core.Booster",
+    "lightgbm.basic.Booster",
+    *(f"xgboost.sklearn.XGB{kind}" for kind in ("Classifier", "Regressor", "RFClassifier", "RFRegressor")),
+    *(f"lightgbm.sklearn.LGBM{kind}" for kind in ("Classifier", "Regressor")),
+}
+
+
+def load_model(path: PathLike, *, trust_pickle: bool = False) -> Any:
+    """Load a native XGBoost, LightGBM or CatBoost file, a skops file, or ``"module:function"``.
+
+    The format is told by the content, and the file may be packed with gzip.
+
+    Parameters
+    ----------
+    path : path or str
+        A file, or ``"module:name"`` or ``"folder/file.py:name"`` for a function or a model in Python
+        code. That code is run. A module is looked for in the current directory first.
+    trust_pickle : bool
+        Also load pickle and joblib files, and skops files with unusual types. They can run any
+        code, so allow it only for a file whose source you trust.
+
+    Returns
+    -------
+    model
+        An object of the model's own library, which every function of whybox accepts.
+
+    Examples
+    --------
+    >>> import numpy as np, xgboost
+    >>> import whybox as wb
+    >>> X = np.arange(20.0).reshape(-1, 1)
+    >>> xgboost.XGBRegressor(n_estimators=3).fit(X, X[:, 0]).save_model("model.json")
+    >>> type(wb.load_model("model.json")).__name__
+    'XGBRegressor'
+    """
+    if isinstance(path, str) and not os.path.exists(path) and (named := _REFERENCE.fullmatch(path)):
+        model = _from_code(named["module"], named["name"])
+    else:
+        model = _from_file(existing(path), trust_pickle is True)
+    calls_of(model)  # refuses what is no fitted model
+    return model
+
+
+def _from_file(path: Path, trusted: bool) -> Any:
+    if first_bytes(path, 4) == b"PK\x03\x04":
+        members = archive_members(path)
+        check_unpacked(path, sum(members.values()), _SMALLER)
+        if "schema.json" in members:
+            return _from_skops(path, trusted)
+    data = _contents(path)
+    if library := booster_library(data):
+        return load_booster(library, data, path)
+    if data.startswith(_PICKLE_STARTS):
+        return _from_pickle(path, data, trusted)
+    if path.suffix == ".py":
+        raise WhyboxError(f"{path} is Python code; name the function or model in it, as {path}:predict.")
+    raise WhyboxError(
+        f"{path} is not a model in a known format; give a file from the save_model of XGBoost (JSON or UBJ), "
+        "LightGBM or CatBoost, a skops file, or module:function."
+    )
+
+
+def _contents(path: Path) -> bytes:
+    """Count the bytes before keeping any, as a small packed file can hold a vast one."""
+    size = 0
+    with unpacked(path) as stream:
+        while size <= limits.MAX_UNPACKED and (piece := stream.read(1 << 22)):
+            size += len(piece)
+    check_unpacked(path, size, _SMALLER)
+    with unpacked(path) as stream:
+        return stream.read()
+
+
+@contextmanager
+def _loading(what: object, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except WhyboxError:
+        raise
+    except (Exception, SystemExit) as error:  # it may be any code that fails
+        raise WhyboxError(f"{what} could not be loaded ({first_line(error)}); {cure}.") from error
+
+
+def _from_pickle(path: Path, data: bytes, trusted: bool) -> Any:
+    if not trusted:
+        raise WhyboxError(
+            f"{path} is a pickle or joblib file, and loading one runs any code that is in it; "
+            "pass trust_pickle=True if you trust its source, or save the model with save_model or skops."
+        )
+    import joblib
+
+    with _loading(path, "use the code and library versions that saved it"), _importing_from(Path.cwd()):
+        return joblib.load(io.BytesIO(data))
+
+
+def _from_skops(path: Path, trusted: bool) -> Any:
+    skops = require("skops.io", "skops", f"Reading {path}")
+    with _loading(path, "save it again with skops and the library versions that are installed here"):
+        types = skops.get_untrusted_types(file=path)
+        if not trusted and (others := [name for name in types if name not in _SKOPS_TYPES]):
+            raise WhyboxError(
+                f"{path} holds {listing(others, 4)}, and loading that can run code; "
+                "pass trust_pickle=True if you trust its source."
+            )
+        with _importing_from(Path.cwd() if trusted else None):
+            model = skops.load(path, trusted=types)
+    check_trees(model, path)
+    return model
+
+
+@contextmanager
+def _importing_from(folder: Path | None) -> Iterator[None]:
+    """A command, unlike a script, does not find modules beside it by itself."""
+    if folder is None:
+        yield
+        return
+    sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def _from_code(module_name: str, name: str) -> Any:
+    file = existing(module_name).resolve() if module_name.endswith(".py") else None
+    cure = "check its name, and that it runs from this directory"
+    with _loading(module_name, cure), _importing_from(file.parent if file else Path.cwd()):
+        module = importlib.import_module(file.stem if file else module_name)
+    if file and Path(module.__file__ or "").resolve() != file:
+        raise WhyboxError(f"{module_name} has the name of a module that is already in use; rename the file.")
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError as error:
+        known = [known for known in vars(module) if not known.startswith("_")]
+        raise WhyboxError(f"{module_name} has no {name!r}; {suggestion(name, known)}") from error

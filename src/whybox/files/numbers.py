@@ -1,0 +1,63 @@
+"""Numbers as people write them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+_CURRENCY = (
+    r"(?:US|HK|NT|[RACS])?\$|[€£¥₹₩₽₺₪₫฿元円]|zł|Kč|kr\.?"
+    r"|EUR|USD|GBP|CHF|CNY|RMB|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|BRL|HKD"
+)
+# A currency code needs its space, or USD100 and CAD205 would be amounts and not product codes.
+_AMOUNT = re.compile(
+    rf"(?P<sign>[-+]?) ?(?:(?P<before>{_CURRENCY})(?:(?<![A-Za-z]) {{0,20}}| {{1,20}}))?(?P<inner>[-+]?)"
+    r"(?P<open>\(?)(?P<digits>[0-9.,][0-9.,' ]{0,400}?)(?P<power>[eE][-+]?[0-9]{1,3})?"
+    rf" ?(?P<after>%|{_CURRENCY})?(?P<close>\)?)(?P<minus>-?)"
+)
+_FORMS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{group}' ])[0-9]{{3}}(?:\1[0-9]{{3}})*{lakh})(?:[{mark}][0-9]*)?"
+    )
+    for mark, group, lakh in ((".", ",", r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
+}
+_SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_INFINITY = re.compile(r"[-+]?(inf|infinity)", re.IGNORECASE)
+
+
+class Number(NamedTuple):
+    """A cell's value with a decimal point and with a decimal comma; None where it cannot be read so."""
+
+    point: float | None
+    comma: float | None
+    unit: str = ""  # a percent or currency sign
+
+
+def read_number(text: str, fractions: bool = True) -> Number | None:
+    """Read tidy text, if it is a number. With ``fractions``, 12% is 0.12."""
+    if not text.isascii():
+        # Only full-width forms are narrowed: NFKC would also make 10² into 102.
+        text = re.sub("[！-～￠-￦]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text).translate(
+            _SIGNS
+        )
+    if text[:1] == "(" and text[-1] == ")" and "(" not in text[1:]:
+        text = "-" + text[1:-1]
+    parts = _AMOUNT.fullmatch(text)
+    if parts is None:
+        return Number(float(text), float(text)) if _INFINITY.fullmatch(text) else None
+    digits, unit = parts["digits"], parts["before"] or parts["after"] or ""
+    signs = parts["sign"] + parts["inner"] + parts["open"] + parts["minus"]
+    if len(signs) > 1 or len(parts["open"]) != len(parts["close"]) or (parts["before"] and parts["after"]):
+        return None
+    if not digits.strip(".,"):
+        return None
+    power = int((parts["power"] or "e0")[1:]) - 2 * (unit == "%" and fractions)
+    values = []
+    for mark, form in _FORMS.items():
+        plain = re.sub(rf"[^0-9{mark}]", "", digits).replace(",", ".") if form.fullmatch(digits) else None
+        values.append(plain and float(f"{'' if signs in ('', '+') else '-'}{plain}e{power}"))
+    point, comma = (None if value is None else float(value) for value in values)
+    if point is not None and parts["before"] in ("$", "US$", "£", "¥", "₹") and point != comma:
+        comma = None if "," in digits else comma  # $1,234 is never a dollar and a bit
+    return None if point is None and comma is None else Number(point, comma, unit)

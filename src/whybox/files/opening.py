@@ -1,0 +1,157 @@
+"""Open a file, packed or not, and read it as lines of text."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from whybox.atomic import PathLike
+from whybox.errors import WhyboxError, first_line, listing, suggestion
+from whybox.files import limits
+from whybox.files.encodings import declared_encoding, guess_encoding
+from whybox.files.options import Notes
+
+_PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ": lzma.open}
+# zipfile raises the last three for a password, an unknown compression and a garbled name.
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError, UnicodeError)
+_UNDECODED = "\udcff"
+_EVIDENCE = 200_000  # bytes of lines that are not ASCII, from which the encoding is guessed
+
+codecs.register_error("whybox", lambda error: (_UNDECODED, error.end))  # type: ignore[attr-defined]
+
+
+def existing(path: PathLike) -> Path:
+    """The path of a file that is there and holds something."""
+    if not isinstance(path, str | os.PathLike):
+        raise WhyboxError(f"The path is a {type(path).__name__}; pass the name of a file.")
+    file = Path(os.path.expanduser(path))
+    if not os.path.exists(file):
+        try:
+            near = suggestion(file.name, os.listdir(file.parent))
+        except (OSError, ValueError):
+            near = ""
+        raise WhyboxError(f"There is no file {path}; {near if near.endswith('?') else 'check its path.'}")
+    if not file.is_file():
+        raise WhyboxError(f"{path} is a folder, a pipe or a device; give the name of a file.")
+    if not file.stat().st_size:
+        raise WhyboxError(f"{path} is empty; save or export it again.")
+    return file
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read or unpack into one sentence."""
+    try:
+        yield
+    except _DAMAGE as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise WhyboxError(
+            f"{path} cannot be read ({reason}); check your right to read it, or copy it again."
+        ) from error
+
+
+def first_bytes(path: Path, count: int = 4096) -> bytes:
+    """The start of a file as it is stored."""
+    with reading(path), path.open("rb") as file:
+        return file.read(count)
+
+
+def check_unpacked(path: Path, size: int, cure: str = limits.READ_IN_PARTS) -> None:
+    """Refuse a file that unpacks to more than the limit."""
+    if size > limits.MAX_UNPACKED:
+        raise WhyboxError(f"{path} unpacks to over the limit of {limits.MAX_UNPACKED:,} bytes; {cure}.")
+
+
+def archive_members(path: Path) -> dict[str, int]:
+    """The unpacked size of each file in a zip archive. zipfile never unpacks more than that."""
+    with reading(path), zipfile.ZipFile(path) as archive:
+        files = [item for item in archive.infolist() if not item.filename.endswith("/")]
+    return {item.filename: item.file_size for item in files if not item.filename.startswith("__MACOSX")}
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """The bytes of a file, or of the one file that is packed in it."""
+    start = first_bytes(path, 8)
+    start = b"BZh9" + start[4:] if start.startswith(b"BZh") else start  # the digit is a block size
+    with reading(path), ExitStack() as stack:
+        if start.startswith(b"PK\x03\x04"):
+            if len(names := list(archive_members(path))) != 1:
+                raise WhyboxError(
+                    f"{path} is an archive of {len(names):,} files ({listing(names, 3)}); "
+                    "unpack the table, or save it as CSV or xlsx."
+                )
+            yield stack.enter_context(stack.enter_context(zipfile.ZipFile(path)).open(names[0]))
+        else:
+            opener = next((opener for magic, opener in _PACKERS.items() if start.startswith(magic)), open)
+            yield stack.enter_context(opener(path, "rb"))
+
+
+class TextFile:
+    """A text file whose encoding is settled. ``whole`` says that it is going to be held in memory."""
+
+    def __init__(self, path: Path, encoding: str | None, notes: Notes, whole: bool) -> None:
+        self.path = path
+        with unpacked(path) as stream:
+            start = stream.read(4096)
+        self.encoding = encoding or declared_encoding(start) or ""
+        if not self.encoding and len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50 + 1:
+            raise WhyboxError(f"{path} is not a table; give a CSV, TSV, xlsx, Parquet or JSON Lines file.")
+        evidence = self._survey(whole) if whole or not self.encoding else b""
+        if not self.encoding:
+            self.encoding = guess_encoding(evidence, path, notes)
+
+    def _survey(self, whole: bool) -> bytes:
+        """Check the unpacked size, and gather lines that are not ASCII, however far down they are."""
+        evidence, size, rest = bytearray(), 0, b""
+        with unpacked(self.path) as stream:
+            for piece in iter(partial(stream.read, 1 << 22), b""):
+                size += len(piece)
+                if whole:
+                    check_unpacked(self.path, size)
+                if len(evidence) >= _EVIDENCE:
+                    continue
+                # Cut at a line's end or else a separator, so as not to cut a character in two.
+                end = max(piece.rfind(b"\n"), piece.rfind(b"\r"), piece.rfind(b","), 0) or len(piece)
+                piece, rest = rest + piece[:end], piece[end:]
+                if not piece.isascii():
+                    for line in piece.splitlines():
+                        if len(evidence) < _EVIDENCE and not line.isascii():
+                            evidence += line + b"\n"
+        return bytes(evidence) if rest.isascii() or len(evidence) >= _EVIDENCE else bytes(evidence) + rest
+
+    def start(self) -> str:
+        """The first few thousand characters."""
+        with unpacked(self.path) as stream:
+            return stream.read(4096).decode(self.encoding, "ignore").removeprefix("\ufeff")
+
+    def lines(self, limit: int | None = None) -> Iterator[str]:
+        """Each line, with any kind of line end as a newline."""
+        limit = limit or limits.MAX_LINE
+        with unpacked(self.path) as stream, io.TextIOWrapper(stream, self.encoding, "whybox") as text:
+            for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
+                if len(line) > limit:
+                    raise WhyboxError(
+                        f"Line {number:,} of {self.path} is over the limit of {limit:,} characters; "
+                        "save the table with one row to a line, or as Parquet."
+                    )
+                if not line.isascii():
+                    if _UNDECODED in line:
+                        raise WhyboxError(
+                            f"Line {number:,} of {self.path} is not {self.encoding} text; "
+                            "save the whole file as UTF-8, or name its encoding with encoding=."
+                        )
+                    line = line.removeprefix("\ufeff")
+                yield line

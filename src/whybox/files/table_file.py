@@ -1,0 +1,158 @@
+"""A table in a file of any format, read whole or in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.arrays import Array
+from whybox.atomic import PathLike
+from whybox.errors import WhyboxError
+from whybox.files import limits
+from whybox.files.cells import Cells
+from whybox.files.columns import ColumnReader, Habits, Want
+from whybox.files.delimited import open_delimited
+from whybox.files.grid import Source
+from whybox.files.json_lines import open_json
+from whybox.files.opening import TextFile, archive_members, existing, first_bytes
+from whybox.files.options import Notes, Options
+from whybox.files.parquet import open_parquet
+from whybox.files.words import Names, is_missing, tidy
+from whybox.files.workbooks import open_workbook
+from whybox.table.column import objects
+
+_TEXT_ONLY = ("encoding", "separator")
+
+
+class TableFile:
+    """An opened file, which can be read once. ``whole`` says that it is going to be held in memory."""
+
+    def __init__(self, path: PathLike, options: Options, notes: Notes, *, whole: bool) -> None:
+        self.path, self.notes = existing(path), notes
+        self._options, self._whole = options, whole
+        self._source = _open(self.path, options, notes, whole)
+        self.names, self.rows = self._source.names, self._source.rows
+        self.columns = Names(self.names, self.path)
+        self._position = {name: j for j, name in enumerate(self.names)}
+        if whole:
+            self._check_size(self.rows or 0)
+        first = next(self._source.blocks, None)
+        if first is None or not self.names:
+            raise WhyboxError(f"{self.path} has a header but no rows; give a file with at least one.")
+        self._first = first
+
+    def peek(self, name: str) -> set[str]:
+        """The values near the top of a column, as text."""
+        cells = _as_cells(self._first.columns[self._position[name]])
+        return {text for text in map(tidy, set(cells)) if not is_missing(text)}
+
+    def chunks(self, wants: Mapping[str, Want]) -> Iterator[pd.DataFrame]:
+        """Some columns, a block of rows at a time. The index counts the file's rows from 0."""
+        readers, done = self._readers(wants), 0
+        for parts in self._blocks(readers):
+            frame = pd.DataFrame({name: _series(readers[name], [parts[name]]) for name in readers})
+            frame.index += done
+            done += len(frame)
+            yield frame
+
+    def frame(self, wants: Mapping[str, Want]) -> pd.DataFrame:
+        """Some columns, whole."""
+        readers = self._readers(wants)
+        blocks = list(self._blocks(readers))
+        return pd.DataFrame(
+            {name: _series(readers[name], [parts.pop(name) for parts in blocks]) for name in readers}
+        )
+
+    def _readers(self, wants: Mapping[str, Want]) -> dict[str, ColumnReader]:
+        told: dict[str, Want] = {self.columns.find(name): "verbatim" for name in self._options.text}
+        for name in map(self.columns.find, self._options.numbers):
+            if told.get(name) == "verbatim":
+                raise WhyboxError(f"Column {name!r} is named in both text= and numbers=; drop one.")
+            told[name] = "number"
+        self._wants = {name: want or told.get(name) for name, want in wants.items()}
+        habits = Habits(self._options, self.notes, self._source.separator)
+        return {name: ColumnReader(want, habits) for name, want in self._wants.items()}
+
+    def _blocks(self, readers: dict[str, ColumnReader]) -> Iterator[dict[str, Any]]:
+        rows = 0
+        for block in chain([self._first], self._source.blocks):
+            rows += len(block.lines)
+            if self._whole:
+                self._check_size(rows)
+            typed = {}
+            for name, reader in readers.items():
+                column = block.columns[self._position[name]]
+                if isinstance(column, pd.Series) and _fits(column, self._wants[name]):
+                    typed[name] = self._adjusted(column, self._wants[name])
+                else:
+                    reader.look(Cells(name, _as_cells(column), block.lines, self.path, self._source.place))
+            yield {name: typed[name] if name in typed else readers[name].values() for name in readers}
+
+    def _adjusted(self, column: pd.Series, want: Want) -> pd.Series:
+        if self._options.missing:
+            column = column.mask(
+                np.array([tidy(cell) in self._options.missing for cell in _as_cells(column)])
+            )
+        # Not every model takes pandas' own missing value.
+        return column.astype(np.float64) if want and not isinstance(column.dtype, np.dtype) else column
+
+    def _check_size(self, rows: int) -> None:
+        if rows * len(self.names) > limits.MAX_CELLS:
+            raise WhyboxError(
+                f"{self.path} has over the limit of {limits.MAX_CELLS:,} cells; {limits.READ_IN_PARTS}."
+            )
+
+
+def _open(path: Path, options: Options, notes: Notes, whole: bool) -> Source:
+    """Tell the format by the content, since extensions are often wrong."""
+    start = first_bytes(path, 8)
+    if start.startswith(b"PAR1") and not start.isalnum():
+        _refuse(options, path, "Parquet", (*_TEXT_ONLY, "header", "sheet"))
+        return open_parquet(path, whole)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise WhyboxError(f"{path} is an old xls workbook or has a password; save it as plain xlsx or CSV.")
+    if start.startswith(b"PK\x03\x04") and "[Content_Types].xml" in archive_members(path):
+        _refuse(options, path, "a workbook", _TEXT_ONLY)
+        return open_workbook(path, options, notes)
+    file = TextFile(path, options.encoding, notes, whole)
+    top = file.start().lstrip()
+    array = top[:1] == "[" and top[1:].lstrip()[:1] in ("{", "]")
+    if array or (top[:1] == "{" and top[1:].lstrip()[:1] in ('"', "}")):
+        _refuse(options, path, "JSON", ("separator", "header", "sheet"))
+        return open_json(file, array, whole)
+    if top.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
+        raise WhyboxError(f"{path} is a web page or XML, not a table; save the table as CSV or xlsx.")
+    _refuse(options, path, "text", ("sheet",))
+    return open_delimited(file, options, notes)
+
+
+def _refuse(options: Options, path: Path, what: str, keywords: tuple[str, ...]) -> None:
+    for keyword in keywords:
+        if getattr(options, keyword) is not None:
+            raise WhyboxError(f"{path} is {what}, to which {keyword}= does not apply; drop that option.")
+
+
+def _fits(column: pd.Series, want: Want) -> bool:
+    """Whether a column with a type of its own can stay as it is."""
+    return want is None or (want == "number" and pd.api.types.is_numeric_dtype(column))
+
+
+def _as_cells(column: Any) -> Array:
+    if not isinstance(column, pd.Series):
+        return np.asarray(column)
+    cells = column.astype(object).where(column.notna(), "")
+    return objects([cell if isinstance(cell, str | float) else str(cell) for cell in cells])
+
+
+def _series(reader: ColumnReader, parts: list[Any]) -> pd.Series:
+    if not isinstance(parts[0], pd.Series):
+        return reader.series(np.concatenate(parts))
+    if isinstance(parts[0].dtype, pd.CategoricalDtype):
+        labels = list(dict.fromkeys(label for part in parts for label in part.cat.categories))
+        parts = [part.cat.set_categories(labels) for part in parts]
+    return pd.concat(parts, ignore_index=True)

@@ -1,0 +1,156 @@
+"""Write a table in parts, as CSV, TSV, Parquet or xlsx."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.atomic import PathLike, replacing
+from whybox.errors import WhyboxError, require
+from whybox.files import limits
+
+Write = Callable[[pd.DataFrame], None]
+
+DIGITS = 12  # significant ones in a text file; writing all 17 takes three times as long
+_FORMULA = re.compile(r"\s*[-+=@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+(e[-+]?[0-9]+)?")
+_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # in XML
+
+
+def check_format(path: PathLike) -> str:
+    """The extension of a file that can be written."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _WRITERS:
+        raise WhyboxError(f"{path} names no format that can be written; end it in {', '.join(_WRITERS)}.")
+    if suffix == ".parquet":
+        require("pyarrow.parquet", "parquet", "Writing Parquet")
+    return suffix
+
+
+@contextmanager
+def table_writer(path: PathLike) -> Iterator[Write]:
+    """Yield a function that appends frames with the same columns. The file appears whole or not at all."""
+    writer = _WRITERS[check_format(path)]
+    with replacing(path) as draft, writer(draft) as write:
+        yield write
+
+
+@contextmanager
+def _delimited(separator: str, path: Path) -> Iterator[Write]:
+    def text(cell: Any) -> str:
+        cell = "" if cell is None or cell is pd.NA or cell != cell else str(cell)
+        if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+            cell = "'" + cell  # or a spreadsheet would run it
+        # Any separator is quoted, since a spreadsheet may split at its own.
+        return '"' + cell.replace('"', '""') + '"' if re.search('[",;\t\r\n]', cell) else cell
+
+    def layout(column: pd.Series) -> tuple[str, list[Any]]:
+        kind = column.dtype.kind if isinstance(column.dtype, np.dtype) else "O"
+        cells = column.tolist()
+        if kind == "f" and column.isna().any():
+            return "%s", [f"{cell:.{DIGITS}g}" if cell == cell else "" for cell in cells]
+        if kind in "fiu":
+            return f"%.{DIGITS}g" if kind == "f" else "%d", cells
+        texts = {cell: text(cell) for cell in set(cells)}
+        return "%s", [texts[cell] for cell in cells]
+
+    def write(frame: pd.DataFrame) -> None:
+        layouts, columns = zip(*(layout(column) for _, column in frame.items()), strict=True)
+        lines = "".join(map((separator.join(layouts) + "\n").__mod__, zip(*columns, strict=True)))
+        if not file.tell():
+            lines = separator.join(map(text, frame.columns)) + "\n" + lines
+            lines = lines if lines.isascii() else "\ufeff" + lines  # without the mark, Excel garbles it
+        file.write(lines.encode(errors="replace"))
+
+    with path.open("wb") as file:
+        yield write
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Write]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    writer = None
+
+    def write(frame: pd.DataFrame) -> None:
+        nonlocal writer
+        columns = {
+            name: pa.array(column) if _is_number(column) else _strings(column)
+            for name, column in frame.items()
+        }
+        table = pa.table(columns)
+        labels = [name for name, column in frame.items() if not _is_number(column)]
+        writer = writer or pq.ParquetWriter(file, table.schema, use_dictionary=labels)
+        writer.write_table(table)
+
+    def _strings(column: pd.Series) -> Any:
+        """One type for every part, also for a part that is empty."""
+        return pa.array(column.astype("string")).cast(pa.string())
+
+    with path.open("wb") as file:
+        try:
+            yield write
+        finally:
+            if writer:
+                writer.close()
+
+
+def _is_number(column: pd.Series) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Write]:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("whybox")
+    sheet.freeze_panes = "A2"
+    rows = 0
+
+    def cell(value: Any) -> Any:
+        if value is None or value is pd.NA or value != value or value == "":
+            return None
+        if isinstance(value, int | float) and abs(value) < np.inf:
+            return value
+        text = WriteOnlyCell(sheet, _UNWRITABLE.sub("\ufffd", str(value)))
+        text.data_type = "s"  # not a formula or an error, however it starts
+        return text
+
+    def write(frame: pd.DataFrame) -> None:
+        nonlocal rows
+        if max(rows, 1) + len(frame) > limits.SHEET_ROWS or frame.shape[1] > limits.SHEET_COLUMNS:
+            raise WhyboxError(
+                f"The result has more than a sheet's {limits.SHEET_ROWS:,} rows or {limits.SHEET_COLUMNS:,} "
+                "columns; write it as .csv or .parquet."
+            )
+        if not rows:
+            sheet.append(list(map(cell, frame.columns)))
+        for row in zip(*(column.tolist() for _, column in frame.items()), strict=True):
+            sheet.append(list(map(cell, row)))
+        rows += len(frame) + (not rows)
+
+    try:
+        yield write
+    except BaseException:
+        with suppress(Exception):  # left open, the sheet complains when it is collected
+            sheet.close()
+        raise
+    book.save(path)
+
+
+_WRITERS: dict[str, Callable[[Path], AbstractContextManager[Write]]] = {
+    ".csv": partial(_delimited, ","),
+    ".tsv": partial(_delimited, "\t"),
+    ".parquet": _parquet,
+    ".xlsx": _workbook,
+}
