@@ -22,6 +22,7 @@ PALETTE = (DOWN, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", UP, "#F0E442", "#00
 INK, MUTED, FAINT = "#1F2933", "#66717E", "#E1E5EA"
 DIVERGING = LinearSegmentedColormap.from_list("down_up", [DOWN, "#F7F7F7", UP])
 LOW_HIGH = LinearSegmentedColormap.from_list("low_high", [DOWN, "#B7A6C4", UP])
+HEIGHT = 4.5  # inches
 
 
 @dataclass
@@ -50,13 +51,14 @@ def on_page(width: float | None, height: float | None = None) -> Iterator[Slot]:
 def new_figure(width: float, height: float) -> Figure:
     """A figure that ``plt.show()`` and notebooks display."""
     if slot := _slot.get():
-        return Figure((slot.width or width, slot.height or height), layout="constrained")
+        shorter = slot.height if height <= HEIGHT else None  # a taller plot needs the room for its labels
+        return Figure((slot.width or width, shorter or height), layout="constrained")
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def axes(ax: Axes | None, width: float = 7.5, height: float = 4.5) -> Axes:
+def axes(ax: Axes | None, width: float = 7.5, height: float = HEIGHT) -> Axes:
     """The user's axes, or new ones of this size in inches, in the house style."""
     ax = new_figure(width, height).add_subplot() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)

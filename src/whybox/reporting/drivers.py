@@ -1,0 +1,130 @@
+"""The section on which features matter, by several methods."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.errors import WhyboxError
+from whybox.importance.gain import tree_importance
+from whybox.importance.permutation import permutation_importance
+from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words
+from whybox.reporting.contributions import Contributions
+from whybox.reporting.study import Study
+from whybox.results.effects import Effects
+from whybox.results.importance import Importance
+from whybox.results.rules import percent
+from whybox.table import format_number
+
+IN_SUMMARY, IN_PLOTS, IN_TABLE = 5, 12, 20
+REPEATS = 5
+
+
+@dataclass(frozen=True)
+class Driver:
+    """A line of the summary."""
+
+    name: str
+    share: str
+    length: float
+    sentence: str
+
+
+def main(found: Contributions, sentences: Mapping[str, str]) -> list[Driver]:
+    """The few features that matter most."""
+    sizes, names = found.sizes, found.why.features
+    return [
+        Driver(names[j], percent(sizes[j] / sizes.sum()), sizes[j] / sizes.max(), sentences.get(names[j], ""))
+        for j in found.ranking[:IN_SUMMARY]
+        if sizes[j] > 0
+    ]
+
+
+def section(study: Study, found: Contributions | Failed, curves: Effects | None) -> Section:
+    """Plots of the contributions, and a table of every measure of importance that applies."""
+    blocks: list[Block] = []
+    methods: dict[str, Importance] = {}
+    if isinstance(found, Failed):
+        blocks.append(found)
+    else:
+        if not found.sizes.any():
+            study.warnings.append("No feature moves the prediction on these rows.")
+        why = found.sample
+        methods["SHAP"] = why.importance()
+        swarms = [partial(why.plot, "beeswarm", top=IN_PLOTS, output=output) for output in study.outputs]
+        plots = [partial(why.plot, "bar", top=IN_PLOTS), *swarms]
+        blocks.append(Group("", [study.picture(plot) for plot in plots]))
+
+    remarks: list[Block] = []
+    if study.y is not None:
+        shuffled = study.attempt("Permutation importance", lambda: _permutation(study))
+        if isinstance(shuffled, Failed):
+            remarks.append(shuffled)
+        else:
+            methods["Permutation"] = shuffled
+    if curves is not None:
+        methods["Partial dependence"] = curves.importance()
+    if isinstance(gain := study.attempt("The trees' gain", lambda: _gain(study)), Failed):
+        remarks.append(gain)
+    elif gain is not None:
+        methods["Tree gain"] = gain
+    if methods:
+        blocks.append(Group("Importance by several methods", [*_comparison(methods), *remarks]))
+    return Section(
+        "drivers", "Drivers", "Which features the predictions depend on, and in which direction.", blocks
+    )
+
+
+def _permutation(study: Study) -> Importance:
+    assert study.y is not None
+    rows = study.afford(10_000, REPEATS * study.table.width, 12)
+    keywords = study.keywords
+    if study.options.output is None and study.predictor.classes:
+        keywords["output"] = None  # one score for the classifier as a whole
+    found = permutation_importance(
+        study.model, study.table.take(rows), study.y[rows], repeats=REPEATS, **keywords
+    )
+    study.record("Permutation importance", f"{REPEATS} shuffles", len(rows), found.notes)
+    return found
+
+
+def _gain(study: Study) -> Importance | None:
+    try:
+        gain = tree_importance(study.model)
+    except WhyboxError:  # most models have none, and that is no failure
+        return None
+    return gain if set(gain.features) <= set(study.table.names) else None
+
+
+def _comparison(methods: dict[str, Importance]) -> list[Block]:
+    columns = [dict(zip(one.features, _numbers(one), strict=True)) for one in methods.values()]
+    names = sorted(columns[0], key=lambda name: -columns[0][name][0])
+    tops = [max(value for value, _ in column.values()) for column in columns]
+    rows: list[list[str | Cell]] = [[name] for name in names[:IN_TABLE]]
+    for row, name in zip(rows, names, strict=False):
+        row += [
+            _cell(*column[name], top) if name in column else ""
+            for column, top in zip(columns, tops, strict=True)
+        ]
+    header: list[str | Cell] = ["Feature", *(Cell(name, under=one.units) for name, one in methods.items())]
+    advice = [
+        "The methods ask different questions, so compare their orders and not their numbers.",
+        "Margins are 95% intervals." * any(one.std_error.any() for one in methods.values()),
+        "Gain comes from training, and favours features with many values." * ("Tree gain" in methods),
+        "Numbers are means over the outputs." * any(len(one.outputs) > 1 for one in methods.values()),
+        f"The top {IN_TABLE} of {len(names):,} features." * (len(names) > IN_TABLE),
+    ]
+    return [Sheet(header, rows), Words(" ".join(filter(None, advice)), small=True)]
+
+
+def _numbers(importance: Importance) -> Floats:
+    return np.stack([importance.values.mean(axis=1), importance.std_error.mean(axis=1)], axis=1)
+
+
+def _cell(value: float, error: float, top: float) -> Cell:
+    margin = f" ± {format_number(1.96 * error, 1)}" if error > 0 else ""
+    return Cell(format_number(value, 2) + margin, share=max(0.0, value / top) if top > 0 else 0.0)

@@ -1,0 +1,61 @@
+"""Plots as small inline SVG, whose text is real text."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any
+from xml.etree import ElementTree
+
+import matplotlib
+from markupsafe import Markup
+
+from whybox.plots import canvas
+from whybox.reporting.blocks import Picture
+
+WIDTH = 5.2  # inches: half of a laptop's page, and still legible across a phone
+
+_SVG, _XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_FONT_FAMILY = re.compile(r"font-family:[^;]*;? ?")
+_DECIMALS = re.compile(r"(\d\.\d\d)\d+")
+_lock = threading.Lock()
+
+
+def picture(draw: Callable[[], Any], name: str, width: float | None, height: float | None) -> Picture:
+    """Call a plot method. ``name`` keeps this picture's ids apart from the others' on the page."""
+    text = io.StringIO()
+    # The SVG backend takes these only from the global settings, which are put back at once.
+    settings = {"svg.fonttype": "none", "svg.hashsalt": name, "svg.image_inline": True}
+    with _lock, warnings.catch_warnings(), canvas.on_page(width, height) as slot:
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = draw().figure
+        with matplotlib.rc_context(settings):  # type: ignore[arg-type]
+            figure.savefig(
+                text, format="svg", dpi=170, transparent=True, bbox_inches="tight", pad_inches=0.04
+            )
+    return Picture(_inline(text.getvalue(), slot.heading), slot.heading, slot.detail, width is None)
+
+
+def _inline(document: str, label: str) -> Markup:
+    """Drop what a page does not need: namespaces, metadata, unused ids and spare digits."""
+    root = ElementTree.fromstring(_UNPRINTABLE.sub(" ", document))
+    for parent in list(root.iter()):
+        parent[:] = [child for child in parent if child.tag not in (f"{_SVG}metadata", f"{_SVG}style")]
+    for element in root.iter():
+        element.tag, element.tail = element.tag.removeprefix(_SVG), None
+        if element.tag not in ("text", "tspan"):
+            element.text = None
+        if element.tag in ("g", "image"):
+            element.attrib.pop("id", None)
+        if link := element.attrib.pop(f"{_XLINK}href", None):
+            element.set("href", "".join(link.split()))
+        for key in {"d", "x", "y"} & element.attrib.keys():
+            element.set(key, _DECIMALS.sub(r"\1", " ".join(element.attrib[key].split())))
+        if "style" in element.attrib:
+            element.set("style", _FONT_FAMILY.sub("", element.attrib["style"]))
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": label}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))

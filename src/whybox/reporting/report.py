@@ -1,0 +1,216 @@
+"""Everything about a model on one page."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Array
+from whybox.atomic import PathLike, replacing
+from whybox.errors import WhyboxError, WhyboxWarning, check_count, warn
+from whybox.model import Output
+from whybox.model.calls import trained_columns
+from whybox.reporting import contributions, curves, drivers, page, performance, provenance, rows, rules
+from whybox.reporting.blocks import Failed
+from whybox.reporting.study import Options, Study
+from whybox.running import kernel_threads
+from whybox.table import Table, align
+
+MAX_ROWS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """One HTML page that needs no network. A notebook shows it in a frame.
+
+    Attributes
+    ----------
+    title : str
+    notes : tuple of str
+        The warnings in its summary.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> X = np.random.default_rng(0).normal(size=(200, 1))
+    >>> wb.report(lambda X: 2 * X[:, 0], X, title="Doubling").to_html()[:15]
+    '<!DOCTYPE html>'
+    """
+
+    title: str
+    notes: tuple[str, ...]
+    _html: str = field(repr=False)
+
+    def to_html(self) -> str:
+        """The page's source."""
+        return self._html
+
+    def save(self, path: PathLike) -> None:
+        """Write the page, whole or not at all. It is for a browser, and does not load back.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        with replacing(path) as draft:
+            draft.write_bytes(self._html.encode(errors="replace"))
+
+    def _repr_html_(self) -> str:
+        # In a frame made from text, a link to a section would load the notebook's own address.
+        html = self._html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        frame = 'sandbox="allow-scripts" style="width:100%;height:80vh;border:0"'
+        return f'<iframe title="{escape(self.title)}" {frame} srcdoc="{escape(html)}"></iframe>'
+
+
+def report(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    output: Output = None,
+    background: Any = None,
+    ids: Any = None,
+    title: str | None = None,
+    notes: str | Sequence[str] = (),
+    rows: int = 2000,
+    sample_size: int | None = None,
+    exclude: Any = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Report:
+    """Explain a model on one page: a summary for the business, then detail for a reviewer.
+
+    A part that cannot be made says why, and the rest still appears.
+
+    Parameters
+    ----------
+    model : fitted model or callable
+    X : table
+        The rows to examine, best those that the model was not trained on.
+    y : array-like, optional
+        The observed outcomes. They add the model's score, permutation importance, observed rates
+        for the rules, and the worst predicted rows.
+    output : label or list, optional
+        The classes or targets to explain. By default all, up to 8; for two classes, the second.
+    background : table or "cover", optional
+        What contributions compare a row with; by default ``X`` itself.
+    ids : name or array-like, optional
+        The column of ``X`` that identifies a row, or one id per row. By default the index.
+    title : str, optional
+    notes : str or list of str, optional
+        Your own sentences for the top of the summary.
+    rows : int
+        The most rows whose values go into the file, to be looked up: the extremes, then a random
+        sample. With 0 it holds none.
+    sample_size : int, optional
+        The rows that each method works on. By default it suits the method and the model's measured
+        speed, and so can differ between machines. The page states every size.
+    exclude : name or list of names, optional
+        Features that rules and reasons must not use.
+    random_state : int
+    n_jobs : int, optional
+        Threads. By default our kernels use every core, and the model is called from one thread.
+    progress : bool, optional
+        Whether to show bars on long runs. By default, only on a terminal.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> import whybox as wb
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> X = X[["age", "bmi"]]
+    >>> wb.report(Ridge(0.1).fit(X, y), X, y, title="Diabetes").save("report.html")
+    """
+    given = Table.of(X)
+    table, labels = _split_ids(given, ids, model)
+    kernel_threads(n_jobs)
+    barred = () if exclude is None else tuple(table.names[j] for j in table.positions(exclude))
+    options = Options(
+        output=output,
+        background=_background(background, table, given),
+        rows=check_count("rows", rows, 0, MAX_ROWS),
+        sample_size=None if sample_size is None else check_count("sample_size", sample_size, 10),
+        exclude=barred,
+        random_state=check_count("random_state", random_state, 0),
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    study = Study(model, table, y, labels, options)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", WhyboxWarning)
+        content = _content(study)
+    for category, message in dict.fromkeys((one.category, str(one.message)) for one in caught):
+        if category is WhyboxWarning:
+            study.warnings.append(message)
+            warn(message)
+        else:
+            warnings.warn(message, category, stacklevel=2)
+
+    about = study.about() if len(study.outputs) == 1 else "predictions"
+    title = f"What drives the {about}" if title is None else str(title)
+    found = tuple(dict.fromkeys(study.warnings))
+    content |= {"title": title, "notes": [notes] if isinstance(notes, str) else notes, "warnings": found}
+    return Report(title=title, notes=found, _html=page.render(content))
+
+
+def _content(study: Study) -> dict[str, Any]:
+    measures = study.attempt("The model's score", lambda: performance.measures(study))
+    found = study.attempt("Each row's contributions", lambda: contributions.explain(study))
+    effects = curves.Curves(study, found)
+    sections = [drivers.section(study, found, effects.dependence), effects.section()]
+    sections.append(rules.section(study, effects.quick))
+    lookup, data = rows.section(study, found)
+    sections += [lookup, provenance.section(study, found, len(data["ids"]) if data else 0)]
+    return {
+        "opening": performance.opening(study),
+        "measures": measures,
+        "drivers": [] if isinstance(found, Failed) else drivers.main(found, effects.sentences),
+        "sections": sections,
+        "data": data,
+    }
+
+
+def _split_ids(table: Table, ids: Any, model: Any) -> tuple[Table, Array]:
+    """The features, and each row's id. A column of ids stays if the model was trained on it."""
+    if ids is None:
+        return table, table.index
+    if not isinstance(ids, str | int):
+        labels = np.asarray(ids)
+        if labels.shape != (len(table),):
+            raise WhyboxError(
+                f"ids has shape {labels.shape} but X has {len(table):,} rows; give one per row."
+            )
+        return table, labels
+    j = table.position(ids)
+    labels = np.asarray(table.select([j]).native)[:, 0]  # not through floats, which round long ids
+    names, count = trained_columns(model)
+    if table.names[j] in names if names else count == table.width:
+        return table, labels
+    return table.select([k for k in range(table.width) if k != j]), labels
+
+
+def _background(background: Any, table: Table, given: Table) -> Any:
+    """A mistake here is the caller's to mend, so it stops the report and not just one part."""
+    if isinstance(background, str) and background != "cover":
+        raise WhyboxError(
+            f'background={background!r} is not known; pass a table of typical rows, or "cover".'
+        )
+    if background is None or isinstance(background, str):
+        return background
+    typical = Table.of(background, "background")
+    if table.named and table is not given and set(typical.names) == set(given.names):  # it has the ids too
+        typical = typical.select(typical.positions(table.names))
+    align(table, typical)
+    return typical

@@ -1,0 +1,110 @@
+"""The section in which a reader looks up single rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.decisions.wording import describe
+from whybox.reporting.blocks import Block, Failed, Group, Section, Words
+from whybox.reporting.contributions import PICKS, Contributions, misses
+from whybox.reporting.study import Study
+from whybox.results.base import quantity
+from whybox.table import format_number, format_value
+from whybox.table.column import objects
+
+CELLS = 250_000  # contributions in the file; past it, each row keeps its largest and sums the rest
+
+
+def section(study: Study, found: Contributions | Failed) -> tuple[Section, dict[str, Any] | None]:
+    """The section, and the data for its viewer if the file is to hold any rows."""
+    data, lead = None, "Why one row got its prediction."
+    blocks: list[Block]
+    if not study.options.rows:
+        blocks = [Words("This file was made to hold none of the rows, so there are none to look up.")]
+    elif isinstance(found, Failed):
+        blocks = [found]
+    elif isinstance(made := study.attempt("The row viewer", lambda: _viewer_data(study, found)), Failed):
+        blocks = [made]
+    else:
+        data, count = made, len(found.shown)
+        held = f"all {count:,} rows"
+        if count < len(study.whole):
+            held = f"{count:,} of the {len(study.whole):,} rows: those that stand out, and a random sample"
+        lead += f" The file holds {held}."
+        blocks = [Group("The highest and the lowest, step by step", _waterfalls(study, found))]
+    return Section("rows", "Single rows", lead, blocks), data
+
+
+def _waterfalls(study: Study, found: Contributions) -> list[Block]:
+    shown = found.why[found.shown]
+    labels = objects([_id_text(label) for label in study.ids[found.rows[found.shown]]])
+    shown, predictions = replace(shown, index=labels), shown.prediction[:, 0]
+    ends = dict.fromkeys([int(predictions.argmax()), int(predictions.argmin())])
+    return [
+        study.picture(partial(shown[row].plot, "waterfall", top=8, output=study.outputs[0])) for row in ends
+    ]
+
+
+def _viewer_data(study: Study, found: Contributions) -> dict[str, Any]:
+    """Everything that the viewer's script shows, with each distinct text stored once."""
+    why, places = found.why[found.shown], found.rows[found.shown]
+    count, width, outputs = why.values.shape
+    most = min(width, max(12, CELLS // (count * outputs)))
+    kept = np.argsort(-np.abs(why.values).max(axis=2), axis=1, kind="stable")[:, :most]
+    values = np.take_along_axis(why.values, kept[:, :, None], axis=1)
+    errors = np.take_along_axis(why.std_error, kept[:, :, None], axis=1)
+
+    texts: dict[str, int] = {}
+    cells = np.zeros(kept.shape, np.intp)
+    for j in np.unique(kept):
+        rows, slots = np.nonzero(kept == j)
+        name = why.features[j]
+        reasons = describe(name, why._column(j), rows, None)[1]
+        cells[rows, slots] = [
+            texts.setdefault(text.removeprefix(f"{name} is "), len(texts)) for text in reasons
+        ]
+
+    predictions, wrong = study.predictions[places], misses(study)
+    observed = None if study.y is None else study.y[places].reshape(count, -1)
+    return {
+        "features": why.features,
+        "excluded": [j for j, name in enumerate(why.features) if name in study.options.exclude],
+        "texts": list(texts),
+        "outputs": [
+            {
+                "about": study.about(k),
+                "units": quantity(why.outputs[k], why.units),
+                "baseline": format_number(why.baseline[k]),
+                "predictions": [study.number(value) for value in predictions[:, k]],
+                "totals": [format_number(value) for value in why.prediction[:, k]],
+                "values": _rounded(values[:, :, k]),
+                "errors": _rounded(errors[:, :, k], 2) if errors.any() else None,
+                "rest": _rounded(why.values[:, :, k].sum(axis=1) - values[:, :, k].sum(axis=1)),
+                "highest": np.argsort(-predictions[:, k], kind="stable")[:PICKS].tolist(),
+                "lowest": np.argsort(predictions[:, k], kind="stable")[:PICKS].tolist(),
+            }
+            for k in range(outputs)
+        ],
+        "ids": [_id_text(label) for label in study.ids[places]],
+        "observed": None if observed is None else [", ".join(map(format_value, row)) for row in observed],
+        "worst": None if wrong is None else np.argsort(-wrong[places], kind="stable")[:PICKS].tolist(),
+        "order": kept.tolist(),
+        "cells": cells.tolist(),
+    }
+
+
+def _id_text(label: Any) -> str:
+    """An id as someone would type it: no thousands separators, and no ".0"."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return format_value(label) if isinstance(label, np.datetime64) else str(label)
+
+
+def _rounded(numbers: Floats, digits: int = 3) -> Any:
+    short = [float(f"{number:.{digits}g}") for number in np.nan_to_num(numbers).ravel().tolist()]
+    return np.reshape(short, numbers.shape).tolist()

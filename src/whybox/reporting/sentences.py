@@ -1,0 +1,67 @@
+"""A partial dependence curve in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from whybox.arrays import Floats, Ints
+from whybox.results.base import quantity
+from whybox.results.effect import Effect
+from whybox.results.rules import percent
+from whybox.table import format_value
+
+TAIL = 0.05  # of the rows at each end, where a curve rests on little data
+RARE = 0.01  # a category with a smaller share of the rows is not singled out
+STEADY = 0.75  # a curve is called rising or falling if its ends span this share of its range
+
+
+def describe_curve(effect: Effect, number: Callable[[float], str]) -> str:
+    """Say how the output that moves most depends on the feature. ``number`` words a prediction."""
+    name, k = effect.features[0], int(effect._spread()[0].argmax())
+    about = f"the {quantity(effect.outputs[k], effect.units)}"
+    labelled = effect._kinds[0] in ("category", "boolean")
+    sentences = []
+    if effect.counts.any():
+        kept = _common(effect.counts) if labelled else _central(effect.counts)
+        values = effect.values[kept, k]
+        points = [f"“{format_value(p)}”" if labelled else format_value(p, 3) for p in effect.grid[0][kept]]
+        sentences.append(_shape(name, about, values, points, labelled, number))
+    if effect.missing is not None and effect.missing_count:
+        share = percent(effect.missing_count / effect._total)
+        subject = "it" if sentences else about
+        sentences.append(
+            f"When {name} is missing ({share} of rows), {subject} is {number(effect.missing[k])}."
+        )
+    return " ".join(sentences)
+
+
+def _common(counts: Floats) -> Ints:
+    kept = np.flatnonzero(counts >= RARE * counts.sum())
+    return kept if len(kept) > 1 else np.flatnonzero(counts)
+
+
+def _central(counts: Floats) -> Ints:
+    shares = np.cumsum(counts) / counts.sum()
+    first, last = np.searchsorted(shares, [TAIL, 1 - TAIL])
+    return np.arange(first, last + 1) if last > first else np.arange(len(counts))
+
+
+def _shape(
+    name: str, about: str, values: Floats, points: list[str], labelled: bool, number: Callable[[float], str]
+) -> str:
+    low, high = int(values.argmin()), int(values.argmax())
+    if number(values[low]) == number(values[high]):
+        return f"Over the usual values of {name}, {about} stays near {number(values[low])} on average."
+    change = values[-1] - values[0]
+    if not labelled and abs(change) >= STEADY * np.ptp(values):
+        return (
+            f"As {name} goes from {points[0]} to {points[-1]}, {about} {'rises' if change > 0 else 'falls'} "
+            f"from {number(values[0])} to {number(values[-1])}."
+        )
+    at = "is" if labelled else "is near"
+    return (
+        f"T{about[1:]} is highest when {name} {at} {points[high]} ({number(values[high])}), "
+        f"and lowest when it {at} {points[low]} ({number(values[low])})."
+    )

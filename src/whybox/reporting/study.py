@@ -1,0 +1,135 @@
+"""What the sections of one report share: the model, the rows, and a record of what was done."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from whybox.arrays import Array, Ints, generator
+from whybox.errors import WhyboxError, first_line
+from whybox.model import Output, Predictor
+from whybox.reporting import figures
+from whybox.reporting.blocks import Failed, Picture
+from whybox.reporting.pace import Pace
+from whybox.results.base import quantity
+from whybox.results.rules import percent
+from whybox.surrogates.outcomes import Outcomes
+from whybox.table import Table, as_target, format_number
+
+Made = TypeVar("Made")
+
+MOST_OUTPUTS = 8
+_QUOTED_CELLS = re.compile(r"the row \(.*\)|the value .*(?= in column)|\(\w+Error: .*\)|\w+Error: .*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The user's keywords."""
+
+    output: Output
+    background: Any
+    rows: int
+    sample_size: int | None
+    exclude: tuple[str, ...]
+    random_state: int
+    n_jobs: int | None
+    progress: bool | None
+
+
+class Study:
+    """A model and its predictions. Positions are those of ``table``, the rows that were predicted."""
+
+    def __init__(self, model: Any, whole: Table, y: Any, ids: Array, options: Options) -> None:
+        self.model, self.whole, self.options = model, whole, options
+        self.warnings: list[str] = []
+        self.steps: list[tuple[str, str, int, tuple[str, ...]]] = []  # part, method, rows, notes
+        self._pictures = 0
+        self.predictor = Predictor(model, whole, "response", options.output, options.n_jobs)
+        self.whole_y = None if y is None else as_target(y, whole)
+        self.pace = Pace.of(self.predictor, whole, options.sample_size)
+
+        count = len(whole) if self.pace.fixed else self.pace.rows_at(len(whole), self.pace.seconds, 20, 1)
+        kept = np.sort(generator(options.random_state, 1).permutation(len(whole))[:count])
+        self.table = whole if count == len(whole) else whole.take(kept)
+        self.ids, self.y = ids[kept], None if self.whole_y is None else self.whole_y[kept]
+        self._shuffled = generator(options.random_state, 2).permutation(count)
+
+        everything = self.predictor.view("response", list(self.predictor.all_outputs))
+        self.all_predictions = everything(self.table)
+        self._limit_outputs()
+        self.predictions = self.all_predictions[:, self.predictor.selected]
+        self.outcomes = None if self.y is None else Outcomes.of(self.y, self.table, self.predictor)
+        self.record("Predictions", "the model's own", count)
+
+    def _limit_outputs(self) -> None:
+        chosen = np.array(self.predictor.selected)
+        if len(chosen) > MOST_OUTPUTS:
+            spread = self.all_predictions[:, chosen].std(axis=0)
+            kept = np.sort(chosen[np.argsort(-spread, kind="stable")[:MOST_OUTPUTS]])
+            self.predictor = self.predictor.view("response", [self.predictor.all_outputs[k] for k in kept])
+            self.warnings.append(
+                f"Of the {len(chosen):,} outputs, the {MOST_OUTPUTS} that vary most are explained."
+            )
+
+    @property
+    def outputs(self) -> tuple[Any, ...]:
+        return self.predictor.outputs
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """What every method is called with."""
+        options = self.options
+        return {
+            "output": list(self.outputs),
+            "random_state": options.random_state,
+            "n_jobs": options.n_jobs,
+            "progress": options.progress,
+        }
+
+    def about(self, k: int = 0) -> str:
+        """One output's predictions in words."""
+        return quantity(self.outputs[k], self.predictor.units)
+
+    def number(self, value: float) -> str:
+        """A prediction in words."""
+        return percent(value) if self.predictor.units == "probability" else format_number(value, 3)
+
+    def sample(self, size: int) -> Ints:
+        """Positions of a seeded sample. A smaller one lies within a larger."""
+        return np.sort(self._shuffled[:size])
+
+    def afford(self, most: int, calls: float, allowance: float, least: int = 50) -> Ints:
+        """The sample for a job that makes ``calls`` predictions per row; see :meth:`Pace.rows`."""
+        return self.sample(self.pace.rows(min(most, len(self.table)), calls, allowance, least))
+
+    def record(self, part: str, method: str, rows: int, notes: Sequence[str] = ()) -> None:
+        """Keep how a part was made, for the provenance."""
+        self.steps.append((part, method, rows, tuple(notes)))
+
+    def attempt(self, what: str, make: Callable[[], Made]) -> Made | Failed:
+        """Make one part, so that the rest of the report outlives its failure."""
+        try:
+            return make()
+        except Exception as error:
+            reason = str(error) if isinstance(error, WhyboxError) else f"{first_line(error)}."
+            if not self.options.rows:  # a message can quote the user's cells
+                reason = _QUOTED_CELLS.sub("[withheld, as this file holds no rows]", reason)
+            self.warnings.append(f"{what} could not be made. {reason}")
+            return Failed(what, reason)
+
+    def picture(
+        self,
+        draw: Callable[[], Any],
+        *,
+        width: float | None = figures.WIDTH,
+        height: float | None = None,
+        heading: str | None = None,
+    ) -> Picture | Failed:
+        """Draw a plot for the page. With no width it keeps its own, across the whole page."""
+        self._pictures += 1
+        made = self.attempt("A plot", lambda: figures.picture(draw, str(self._pictures), width, height))
+        return replace(made, heading=heading) if heading and isinstance(made, Picture) else made
