@@ -11,7 +11,7 @@ from whybox.arrays import Bools, Floats, batches, generator
 from whybox.effects.accumulate import GROUPS, Accumulation, Ladder
 from whybox.effects.assemble import Assembler
 from whybox.effects.brute import Move
-from whybox.effects.engine import Method, choose_engine
+from whybox.effects.engine import Engine, Method
 from whybox.effects.grids import Axis, product, spaced_axis
 from whybox.effects.ordering import order_levels
 from whybox.effects.requests import Features, read_requests
@@ -89,10 +89,10 @@ def ale(
         for request in requests
     ]
     blanked = [len(request) == 1 and bool(axes[request[0]].data.missing.any()) for request in requests]
-    engine = choose_engine(predictor, table, method, n_jobs)
+    engine = Engine(predictor, table, method, n_jobs)
     own = predictor(table) if any(blanked) else np.empty(0)
 
-    assembler = Assembler(predictor, table, given, engine.method, engine.notes)
+    assembler = Assembler(predictor, table, given)
     picks = [
         int(np.prod([4 if axes[j].data.discrete else 2 for j in request])) + blank
         for request, blank in zip(requests, blanked, strict=True)
@@ -121,7 +121,7 @@ def ale(
                     missing=missing[0],
                     missing_std_error=missing[1],
                 )
-    return assembler.finish()
+    return assembler.finish(engine)
 
 
 def _ladder(table: Table, j: int, axis: Axis, random_state: int) -> Ladder:

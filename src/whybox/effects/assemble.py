@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from whybox.arrays import Floats
+from whybox.effects.engine import Engine
 from whybox.effects.grids import Axis, count_rows
 from whybox.model.predictor import Predictor
 from whybox.results.effects import Effect, Effects
@@ -13,47 +14,38 @@ from whybox.table import Table
 
 
 class Assembler:
-    """What all the effects of one call have in common."""
+    """Collects the effects of one call."""
 
-    def __init__(
-        self, predictor: Predictor, table: Table, weights: Floats | None, method: str, notes: Iterable[str]
-    ) -> None:
-        self._table, self._weights, self._notes = table, weights, tuple(notes)
-        self._shared: dict[str, Any] = {
-            "method": method,
-            "scale": predictor.scale,
-            "units": predictor.units,
-            "outputs": predictor.outputs,
-            "_library": table.library,
-        }
-        self._effects: list[Effect] = []
+    def __init__(self, predictor: Predictor, table: Table, weights: Floats | None) -> None:
+        self._predictor, self._table, self._weights = predictor, table, weights
+        self._parts: list[tuple[tuple[str, ...], dict[str, Any]]] = []
 
     def add(self, axes: Sequence[Axis], notes: Iterable[str], **fields: Any) -> None:
         """Add the effect of one feature or a pair."""
         blank = axes[0].data.missing
         blanks = int(blank.sum()) if self._weights is None else float(self._weights[blank].sum())
-        self._effects.append(
-            Effect(
-                features=tuple(axis.data.name for axis in axes),
-                grid=tuple(axis.points.values() for axis in axes),
-                counts=count_rows(axes, self._weights),
-                missing_count=blanks if len(axes) == 1 else 0,
-                notes=(*self._notes, *(note for axis in axes for note in axis.notes), *notes),
-                _total=len(self._table) if self._weights is None else float(self._weights.sum()),
-                _kinds=tuple(axis.data.kind for axis in axes),
-                _stretches=tuple(axis.stretch for axis in axes),
-                **self._shared,
-                **fields,
-            )
-        )
+        fields |= {
+            "features": tuple(axis.data.name for axis in axes),
+            "grid": tuple(axis.points.values() for axis in axes),
+            "counts": count_rows(axes, self._weights),
+            "missing_count": blanks if len(axes) == 1 else 0,
+            "_total": len(self._table) if self._weights is None else float(self._weights.sum()),
+            "_kinds": tuple(axis.data.kind for axis in axes),
+            "_stretches": tuple(axis.stretch for axis in axes),
+        }
+        self._parts.append(((*(note for axis in axes for note in axis.notes), *notes), fields))
 
-    def finish(self, rows: Table | None = None) -> Effects:
-        """All of them, with each note once. ``rows`` are those of the individual curves."""
-        notes = dict.fromkeys(note for effect in self._effects for note in effect.notes)
-        return Effects(
-            _effects=tuple(self._effects),
-            _names=self._table.names,
-            _rows=rows,
-            notes=tuple(notes),
-            **self._shared,
+    def finish(self, engine: Engine, notes: Sequence[str] = (), rows: Table | None = None) -> Effects:
+        """All of them, with ``notes`` that concern each. ``rows`` are those of the individual curves."""
+        shared: dict[str, Any] = {
+            "method": engine.method,
+            "scale": self._predictor.scale,
+            "units": self._predictor.units,
+            "outputs": self._predictor.outputs,
+            "_library": self._table.library,
+        }
+        effects = tuple(
+            Effect(notes=(*engine.notes, *notes, *own), **shared, **rest) for own, rest in self._parts
         )
+        once = tuple(dict.fromkeys(note for effect in effects for note in effect.notes))
+        return Effects(_effects=effects, _names=self._table.names, _rows=rows, notes=once, **shared)

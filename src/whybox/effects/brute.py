@@ -27,11 +27,8 @@ class BruteForce:
     Each method tells ``advance`` how many predictions it has accounted for.
     """
 
-    method = "brute"
-
-    def __init__(self, predictor: Predictor, notes: tuple[str, ...] = ()) -> None:
+    def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor
-        self.notes = notes
 
     def means(
         self, table: Table, moves: Sequence[Move], weights: Floats | None, advance: Advance
@@ -73,7 +70,7 @@ class BruteForce:
         picked = np.zeros((*chosen.shape, len(self.predictor.outputs)))
         jobs = list(batches(len(rows), self._cells_each(table)))
         answers = self.predictor.map(
-            lambda job: _moved(table, move, rows[job], chosen[rows[job], slots[job]]), jobs
+            lambda job: moved(table, move, rows[job], chosen[rows[job], slots[job]]), jobs
         )
         for job, answer in zip(jobs, answers, strict=True):
             picked[rows[job], slots[job]] = answer
@@ -96,14 +93,15 @@ class BruteForce:
 
         def build(job: tuple[slice, slice]) -> Table:
             some, points = rows[job[0]], np.arange(job[1].start, job[1].stop)
-            return _moved(table, move, np.repeat(some, len(points)), np.tile(points, len(some)))
+            return moved(table, move, np.repeat(some, len(points)), np.tile(points, len(some)))
 
         for (some, points), answers in zip(jobs, self.predictor.map(build, jobs), strict=True):
             advance(len(answers))
             yield some, points, answers.reshape(some.stop - some.start, points.stop - points.start, -1)
 
 
-def _moved(table: Table, move: Move, rows: Ints, points: Ints) -> Table:
+def moved(table: Table, move: Move, rows: Ints, points: Ints) -> Table:
+    """The ``rows``, each with its own one of the move's ``points``."""
     return table.replace({j: column.like(column.numbers[points]) for j, column in move.items()}, rows)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from whybox.arrays import Floats, check_size, sample_rows
 from whybox.effects.assemble import Assembler
 from whybox.effects.brute import point_count
-from whybox.effects.engine import Method, choose_engine
+from whybox.effects.engine import Engine, Method
 from whybox.effects.grids import POINTS, Axis, Grid, Spacing, make_axes, product
 from whybox.effects.off_data import OffData
 from whybox.effects.requests import Features, Request, read_requests
@@ -104,19 +104,19 @@ def partial_dependence(
     plan = _Plan(table, read_requests(table, features), grid, spacing, sample_weight, random_state)
     predictor = Predictor(model, table, scale, output, n_jobs)
     check_size("The effects", (plan.points, len(predictor.outputs)), "ask for fewer features or grid points")
-    engine = choose_engine(predictor, table, method, n_jobs)
+    engine = Engine(predictor, table, method, n_jobs)
     typical = _typical(table, plan.weights) if others == "mean" else None
     rows, weights = (table.replace(typical, np.zeros(1, np.intp)), None) if typical else (table, plan.weights)
     with progress_bar(len(rows) * plan.points, "Partial dependence", progress) as advance:
         means = engine.means(rows, plan.moves, weights, advance)
 
     checker = OffData(table, plan.weights, random_state) if off_data else None
-    notes = [*engine.notes, *([_AT_MEAN] if typical else []), *(checker.notes if checker else ())]
-    assembler = Assembler(predictor, table, plan.weights, engine.method, notes)
+    notes = [*([_AT_MEAN] if typical else []), *(checker.notes if checker else ())]
+    assembler = Assembler(predictor, table, plan.weights)
     for request, mean in zip(plan.requests, means, strict=True):
         statistic = "at the mean" if typical else "partial dependence"
         plan.add(assembler, request, mean, checker, typical, statistic=statistic)
-    return assembler.finish()
+    return assembler.finish(engine, notes)
 
 
 def ice(
@@ -182,7 +182,7 @@ def ice(
     rows = sample_rows(len(table), len(table) if lines is None else check_count("lines", lines), random_state)
     shape = (len(rows), plan.points, len(predictor.outputs))
     check_size("The ICE curves", shape, "keep fewer with lines=, or ask for fewer features")
-    engine = choose_engine(predictor, table, method, n_jobs)
+    engine = Engine(predictor, table, method, n_jobs)
     kept, sampled = table.take(rows), len(rows) < len(table)
     with progress_bar((len(rows) + sampled * len(table)) * plan.points, "ICE", progress) as advance:
         curves = engine.curves(kept, plan.moves, advance)
@@ -192,13 +192,13 @@ def ice(
             means = [_mean(curve, plan.weights) for curve in curves]
 
     checker = OffData(table, plan.weights, random_state) if off_data else None
-    notes = [*engine.notes, *(checker.notes if checker else ())]
+    notes = list(checker.notes if checker else ())
     if sampled:
         notes.append(
             f"The individual curves are a sample of {len(rows):,} of {len(table):,} rows (seed {random_state}); "
             "their mean, the partial dependence, is over every row."
         )
-    assembler = Assembler(predictor, table, plan.weights, engine.method, notes)
+    assembler = Assembler(predictor, table, plan.weights)
     for request, mean, curve in zip(requests, means, curves, strict=True):
         if centered:
             mean = mean - mean[0]
@@ -206,7 +206,7 @@ def ice(
         count = len(plan.axes[request[0]])
         fields = {"individual": curve[:, :count], "centered": bool(centered)}
         plan.add(assembler, request, mean, checker, None, statistic="partial dependence", **fields)
-    return assembler.finish(kept)
+    return assembler.finish(engine, notes, kept)
 
 
 def _mean(curves: Floats, weights: Floats | None) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 
 from whybox.arrays import Floats, Ints, batches, generator, sample_rows
 from whybox.effects.brute import Move, point_count
-from whybox.effects.engine import Engine, Method, choose_engine
+from whybox.effects.engine import Engine, Method
 from whybox.effects.requests import Request, read_requests
 from whybox.errors import WhyboxError, check_count
 from whybox.model.predictor import Output, Predictor, Scale
@@ -96,7 +96,7 @@ def h_statistic(
     groups = min(GROUPS, len(rows)) * sampled
     group = generator(random_state, 1).permutation(len(rows)) % max(1, groups)
     shares = (group != np.arange(-1, groups)[:, None]) * (1.0 if given is None else given[rows])
-    engine = choose_engine(predictor, table, method, n_jobs)
+    engine = Engine(predictor, table, method, n_jobs)
     measure = _Measure(engine, sample, shares / shares.sum(axis=1, keepdims=True), predictor(sample))
 
     requests: list[Request] = [(j,) for j in range(table.width)] if not isinstance(wanted, list) else wanted
