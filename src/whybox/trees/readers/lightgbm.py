@@ -36,20 +36,14 @@ def read(model: Any) -> Trees:
 @unknown_layout()
 def read_dump(text: str, labels: list[list[Any]] | None = None, *, wrapped: bool = False) -> Trees:
     """Read the text of a model file."""
-    lines: dict[str, list[str]] = defaultdict(list)
-    for line in text.partition("\nend of trees")[0].split("\n"):
-        key, _, rest = line.partition("=")
-        lines[key].append(rest)
+    lines = lines_by_key(text)
     if "1" in lines["is_linear"]:
         raise Unreadable("The model's leaves are linear models, not constants.")
     outputs, width = int(lines["num_tree_per_iteration"][0]), int(lines["max_feature_idx"][0]) + 1
     if not 0 < outputs <= MAX_OUTPUTS or width > 10 * MAX_COLUMNS:
         raise damaged("they have too many columns or outputs")
 
-    def joined(key: str, dtype: type = np.int64) -> Array:
-        return np.array(" ".join(lines[key]).split(), dtype)
-
-    leaves, leaf_value = joined("num_leaves"), joined("leaf_value", np.float64)
+    leaves, leaf_value = joined(lines["num_leaves"]), joined(lines["leaf_value"], np.float64)
     if ((leaves < 1) | (leaves > len(leaf_value))).any() or leaves.sum() != len(leaf_value):
         raise damaged("they do not have the leaves that they count")
     sizes = 2 * leaves - 1
@@ -64,10 +58,10 @@ def read_dump(text: str, labels: list[list[Any]] | None = None, *, wrapped: bool
         return array
 
     def children(key: str) -> Array:
-        child, first_leaf = joined(key), np.repeat(leaves - 1, leaves - 1)
+        child, first_leaf = joined(lines[key]), np.repeat(leaves - 1, leaves - 1)
         return nodes(np.where(child < 0, first_leaf + ~child, child), -1)
 
-    decision, threshold = nodes(joined("decision_type")), nodes(joined("threshold", np.float64))
+    decision, threshold = nodes(joined(lines["decision_type"])), nodes(joined(lines["threshold"], np.float64))
     categorical, missing_type = decision & 1 == 1, decision >> 2 & 3
     rounds = max(1, len(leaves) // outputs) if "average_output" in lines else 1
     near_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
@@ -75,12 +69,12 @@ def read_dump(text: str, labels: list[list[Any]] | None = None, *, wrapped: bool
         sizes=sizes,
         left=children("left_child"),
         right=children("right_child"),
-        column=nodes(joined("split_feature")),
+        column=nodes(joined(lines["split_feature"])),
         threshold=np.where(np.abs(threshold) <= _ZERO, near_zero, threshold),
         # Where no value was missing in training, NaN counts as zero.
         missing_left=~categorical & np.where(missing_type == 0, threshold >= 0, decision & 2 == 2),
         value=nodes(np.zeros(splits.sum()), leaf_value / rounds)[:, None],
-        cover=nodes(joined("internal_count"), _leaf_counts(lines["leaf_count"])),
+        cover=nodes(joined(lines["internal_count"]), _leaf_counts(lines["leaf_count"])),
         first_output=np.arange(len(leaves)) % outputs,
         offset=np.zeros(outputs),
         inputs=np.arange(width),
@@ -91,6 +85,20 @@ def read_dump(text: str, labels: list[list[Any]] | None = None, *, wrapped: bool
     )
     objective = (lines["objective"] or ["regression"])[0]
     return build(dump, _Cells(labels, wrapped), linked=objective not in (*_UNLINKED, "custom"))
+
+
+def lines_by_key(text: str) -> dict[str, list[str]]:
+    """What follows each key of a model file, tree after tree."""
+    lines: dict[str, list[str]] = defaultdict(list)
+    for line in text.partition("\nend of trees")[0].split("\n"):
+        key, _, rest = line.partition("=")
+        lines[key].append(rest)
+    return lines
+
+
+def joined(lines: list[str], dtype: type = np.int64) -> Array:
+    """The numbers on some lines, end to end."""
+    return np.array(" ".join(lines).split(), dtype)
 
 
 def _leaf_counts(lines: list[str]) -> Array:
