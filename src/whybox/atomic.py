@@ -14,14 +14,20 @@ from whybox.errors import WhyboxError
 PathLike = str | os.PathLike[str]
 
 
+def check_writable(path: PathLike) -> Path:
+    """The file that a path leads to, unless it is plain that none can be written there."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise WhyboxError(f"{path} is a folder or a device; give the name of a file.")
+    if not os.path.isdir(target.parent):
+        raise WhyboxError(f"The folder of {path} does not exist; create it or choose another.")
+    return target
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary file beside ``path``, which takes its place if the block ends well."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
-    if target.exists() and not target.is_file():
-        raise WhyboxError(f"{path} is a folder or a device; give the name of a file.")
-    if not target.parent.is_dir():
-        raise WhyboxError(f"The folder of {path} does not exist; create it or choose another.")
+    target = check_writable(path)
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
     try:
         draft.touch(exist_ok=False)

@@ -47,7 +47,7 @@ class ColumnReader:
     """
 
     def __init__(self, want: Want, habits: Habits) -> None:
-        self._want, self._habits = want, habits
+        self.want, self._habits = want, habits
         self._options, self._notes = habits.options, habits.notes
         self._kind = want
         self._way: int | None = None
@@ -105,7 +105,7 @@ class ColumnReader:
         if kind == "number" and isinstance(cell, float):
             return Number(cell, cell)
         number = read_number(text, self._options.percent == "fraction") if kind == "number" else None
-        if number is None and (kind == "boolean" or self._want == "number"):
+        if number is None and (kind == "boolean" or self.want == "number"):
             truth = TRUTH.get(text.casefold())
             return None if truth is None else Number(float(truth), float(truth))
         return number
@@ -164,8 +164,8 @@ class ColumnReader:
         for label in labels:
             if len(label) > 2 and (other := first.setdefault(folded(label), label)) != label:
                 self._notes.add(
-                    f"Column {cells.name!r} has both {quoted(other)} and {quoted(label)}, which count as "
-                    "two labels; spell them alike if they are one."
+                    f"Column {cells.name!r} has both {quoted(other)} and {quoted(label)}; "
+                    "spell them alike if they are one label."
                 )
                 return
 
@@ -183,12 +183,12 @@ class ColumnReader:
         readings = Readings.of(read)
         if len(strays := np.flatnonzero(~readings.known & ~blank)):
             what = "true or false" if kind == "boolean" else f"a {kind}"
-            cure = "" if self._want else ", or pass the column's name to text= if it holds labels"
+            cure = "" if self.want else ", or pass the column's name to text= if it holds labels"
             raise WhyboxError(
                 f"{cells.about(strays[0])}, which is not {what}; correct it, "
                 f"or pass it to missing= if it means a missing value{cure}."
             )
-        if kind == "number" and self._want is None and (code := self._code(blank)) is not None:
+        if kind == "number" and self.want is None and (code := self._code(blank)) is not None:
             raise WhyboxError(
                 f"{cells.about(code)}, which looks like a code though the cells above were numbers; "
                 "pass the column's name to text= or to numbers=."

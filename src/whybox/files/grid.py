@@ -106,6 +106,8 @@ def find_table(
             )
         titles, body = [re.sub(r"\s*\n\s*", " ", tidy(cell)) for cell in top[at][1]], top[at + 1 :]
     place = "line" if separator else "row"
+    if len(titles) > 1 and body and all(re.fullmatch(r"[-–—=_: ]+", tidy(cell)) for cell in body[0][1]):
+        notes.add(f"Left out {place} {body.pop(0)[0]:,}, which only underlines the header.")
     while titles and not titles[-1] and not any(tidy(c) for _, r in body for c in r[len(titles) - 1 :]):
         titles.pop()
     if not separator:  # a sheet does not store a header's empty cells

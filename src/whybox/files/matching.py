@@ -23,8 +23,17 @@ class Match:
     wants: dict[str, Want]
 
 
-def match_columns(file: TableFile, model: Any, offered: Sequence[str], *, by_position: bool = True) -> Match:
-    """Find the model's columns among those ``offered``. A model without names takes them all, in order."""
+def match_columns(
+    file: TableFile,
+    model: Any,
+    offered: Sequence[str],
+    also: TableFile | None = None,
+    by_position: bool = True,
+) -> Match:
+    """Find the model's columns among those ``offered``. A model without names takes them all, in order.
+
+    ``also`` is another file with those columns, which may show labels that the first lacks.
+    """
     calls_of(model)  # refuses what is no fitted model
     trained, count = trained_columns(model)
     if trained is not None:
@@ -46,8 +55,13 @@ def match_columns(file: TableFile, model: Any, offered: Sequence[str], *, by_pos
                 )
             file.notes.add(f"The model has no column names, so it gets {listing(names)} in that order.")
     own = list(names)
-    wants = trained_types(model, list(names.values()), lambda j: file.peek(own[j]))
-    return Match(names, dict(zip(own, wants, strict=True)))
+
+    def peek(j: int) -> set[str]:
+        other = also and also.columns.get(own[j])
+        return file.peek(own[j]) | (also.peek(other) if also and other else set())
+
+    wants = trained_types(model, list(names.values()), peek)
+    return Match(names, {name: want or file.told.get(name) for name, want in zip(own, wants, strict=True)})
 
 
 def find_columns(file: TableFile, wanted: Sequence[str], offered: Sequence[str], owner: str) -> list[str]:

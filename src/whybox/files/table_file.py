@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whybox.arrays import Array
+from whybox.arrays import Array, generator
 from whybox.atomic import PathLike
 from whybox.errors import WhyboxError
 from whybox.files import limits
@@ -45,6 +46,14 @@ class TableFile:
         if first is None or not self.names:
             raise WhyboxError(f"{self.path} has a header but no rows; give a file with at least one.")
         self._first = first
+        self.told: dict[str, Want] = {self.columns.find(name): "verbatim" for name in options.text}
+        for name in map(self.columns.find, options.numbers):
+            if self.told.setdefault(name, "number") != "number":
+                raise WhyboxError(f"Column {name!r} is named in both text= and numbers=; drop one.")
+
+    def as_id(self, name: str) -> Want:
+        """How to read a column so that it still joins with the file."""
+        return None if self._first.columns[self._position[name]].dtype.kind in "iu" else "verbatim"
 
     def peek(self, name: str) -> set[str]:
         """The values near the top of a column, as text."""
@@ -68,15 +77,26 @@ class TableFile:
             {name: _series(readers[name], [parts.pop(name) for parts in blocks]) for name in readers}
         )
 
+    def sample(self, wants: Mapping[str, Want], size: int, random_state: int) -> tuple[pd.DataFrame, int]:
+        """At most ``size`` rows from all over the file, in its order, and how many it has."""
+        readers, rng = self._readers(wants), generator(random_state, 1)
+        kept: dict[str, Any] = {}
+        keys, rows, done = np.empty(0), np.empty(0, np.intp), 0
+        for parts in self._blocks(readers):
+            count = len(next(iter(parts.values())))
+            keys, rows = np.append(keys, rng.random(count)), np.append(rows, done + np.arange(count))
+            lowest = np.sort(np.argpartition(keys, min(size, len(keys)) - 1)[:size])
+            kept = {
+                name: _join([kept[name], part] if done else [part]).take(lowest)
+                for name, part in parts.items()
+            }
+            keys, rows, done = keys[lowest], rows[lowest], done + count
+        frame = pd.DataFrame({name: _series(readers[name], [kept[name]]) for name in readers})
+        return frame.set_axis(rows), done
+
     def _readers(self, wants: Mapping[str, Want]) -> dict[str, ColumnReader]:
-        told: dict[str, Want] = {self.columns.find(name): "verbatim" for name in self._options.text}
-        for name in map(self.columns.find, self._options.numbers):
-            if told.get(name) == "verbatim":
-                raise WhyboxError(f"Column {name!r} is named in both text= and numbers=; drop one.")
-            told[name] = "number"
-        self._wants = {name: want or told.get(name) for name, want in wants.items()}
         habits = Habits(self._options, self.notes, self._source.separator)
-        return {name: ColumnReader(want, habits) for name, want in self._wants.items()}
+        return {name: ColumnReader(want or self.told.get(name), habits) for name, want in wants.items()}
 
     def _blocks(self, readers: dict[str, ColumnReader]) -> Iterator[dict[str, Any]]:
         rows = 0
@@ -87,8 +107,8 @@ class TableFile:
             typed = {}
             for name, reader in readers.items():
                 column = block.columns[self._position[name]]
-                if isinstance(column, pd.Series) and _fits(column, self._wants[name]):
-                    typed[name] = self._adjusted(column, self._wants[name])
+                if isinstance(column, pd.Series) and _fits(column, reader.want):
+                    typed[name] = self._adjusted(column, reader.want)
                 else:
                     reader.look(Cells(name, _as_cells(column), block.lines, self.path, self._source.place))
             yield {name: typed[name] if name in typed else readers[name].values() for name in readers}
@@ -121,8 +141,9 @@ def _open(path: Path, options: Options, notes: Notes, whole: bool) -> Source:
         return open_workbook(path, options, notes)
     file = TextFile(path, options.encoding, notes, whole)
     top = file.start().lstrip()
-    array = top[:1] == "[" and top[1:].lstrip()[:1] in ("{", "]")
-    if array or (top[:1] == "{" and top[1:].lstrip()[:1] in ('"', "}")):
+    array = bool(re.match(r"\[\s*[{\]]", top))
+    # Also below a comment, so that the error names that line.
+    if array or re.match(r'((//|#|```).*\s+)?\{\s*["}]', top):
         _refuse(options, path, "JSON", ("separator", "header", "sheet"))
         return open_json(file, array, whole)
     if top.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
@@ -150,8 +171,13 @@ def _as_cells(column: Any) -> Array:
 
 
 def _series(reader: ColumnReader, parts: list[Any]) -> pd.Series:
+    joined = _join(parts)
+    return joined if isinstance(joined, pd.Series) else reader.series(joined)
+
+
+def _join(parts: list[Any]) -> Any:
     if not isinstance(parts[0], pd.Series):
-        return reader.series(np.concatenate(parts))
+        return np.concatenate(parts)
     if isinstance(parts[0].dtype, pd.CategoricalDtype):
         labels = list(dict.fromkeys(label for part in parts for label in part.cat.categories))
         parts = [part.cat.set_categories(labels) for part in parts]

@@ -89,7 +89,7 @@ def _parquet(path: Path) -> Iterator[Write]:
         table = pa.table(columns)
         labels = [name for name, column in frame.items() if not _is_number(column)]
         writer = writer or pq.ParquetWriter(file, table.schema, use_dictionary=labels)
-        writer.write_table(table)
+        writer.write_table(table.cast(writer.schema))
 
     def _strings(column: pd.Series) -> Any:
         """One type for every part, also for a part that is empty."""
@@ -104,7 +104,7 @@ def _parquet(path: Path) -> Iterator[Write]:
 
 
 def _is_number(column: pd.Series) -> bool:
-    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return column.dtype.kind in "biuf"
 
 
 @contextmanager

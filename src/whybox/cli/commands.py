@@ -1,0 +1,178 @@
+"""The commands, their options and their help."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from whybox.cli.request import (
+    Decorator,
+    Request,
+    background_option,
+    columns,
+    model_options,
+    reading_options,
+    running_options,
+    shap_options,
+    takes_request,
+)
+from whybox.version import __version__
+
+_TABLES = "Ends in .csv, .tsv, .parquet or .xlsx."
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  whybox {line}" for line in lines)
+
+
+def _out(default: str | None, text: str) -> Decorator:
+    text += f" Default: {default}." if default else ""
+    return click.option("--out", "-o", metavar="FILE", default=default, help=text)
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=_examples(
+        "demo",
+        "explain loans.csv --target Status --model model.json",
+        "reasons declined.xlsx --model model.json --background approved.csv --adverse high",
+        "explain --help",
+    ),
+)
+@click.version_option(__version__, prog_name="whybox")
+def whybox() -> None:
+    """Explain a trained model: what drives it, and why it gave each prediction.
+
+    DATA is a CSV, TSV, xlsx, Parquet or JSON Lines file, as it is or packed with gzip.
+    """
+
+
+@whybox.command(
+    epilog=_examples(
+        "explain loans.csv --target Status",
+        "explain loans.xlsx --target Status --model model.json --id LoanId --out loans.html",
+        "explain loans.csv --model scoring:predict --rows 0",
+    )
+)
+@model_options(required=False)
+@_out("report.html", "The page to write.")
+@background_option
+@click.option("--title", metavar="TEXT", help="The page's title.")
+@click.option(
+    "--rows",
+    type=click.IntRange(0),
+    metavar="N",
+    default=2000,
+    help="The most rows of DATA whose values go into the page; 0 for none. Default: 2000.",
+)
+@click.option(
+    "--sample-size", type=int, metavar="N", help="Rows for each method. Default: by the model's speed."
+)
+@columns("--exclude", "Rules and reasons must not use this column.")
+@running_options
+@reading_options
+@takes_request
+def explain(request: Request, **page: Any) -> None:
+    """Write a report on a model, as one offline HTML page.
+
+    Without --model, a gradient booster is trained on --target and explained on rows that were held out.
+    """
+    from whybox.cli import whole
+
+    whole.explain(request, **page)
+
+
+@whybox.command(epilog=_examples("demo --out credit.html"))
+@_out("report.html", "The page to write.")
+@running_options
+@takes_request
+def demo(request: Request) -> None:
+    """Write a report on a credit model, from public data."""
+    from whybox.cli import whole
+
+    whole.demo(request)
+
+
+@whybox.command(
+    epilog=_examples(
+        "shap loans.csv --model model.json --id LoanId",
+        "shap big.parquet --model model.txt --background train.csv --out why.parquet",
+    )
+)
+@model_options(required=True)
+@_out("shap.csv", _TABLES)
+@shap_options
+@running_options
+@reading_options
+@takes_request
+def shap(request: Request, **settings: Any) -> None:
+    """Write each feature's contribution to each row's prediction.
+
+    DATA is read in parts, so it may be larger than memory.
+    """
+    from whybox.cli import streaming
+
+    streaming.shap(request, settings)
+
+
+@whybox.command(
+    epilog=_examples(
+        "reasons declined.csv --model model.json --background approved.csv --adverse high",
+        "reasons declined.csv --model model.json --classes good,bad --positive bad --adverse high \\\n"
+        '      --exclude Age --wording Debt "Debts of {value}" --out letters.xlsx',
+    )
+)
+@model_options(required=True)
+@click.option(
+    "--adverse",
+    type=click.Choice(["high", "low"]),
+    required=True,
+    help="Which direction of the explained class or prediction is bad for the applicant.",
+)
+@_out("reasons.csv", _TABLES)
+@click.option(
+    "--top", type=click.IntRange(1), metavar="N", default=4, help="The most reasons for a row. Default: 4."
+)
+@columns("--exclude", "Never give this column as a reason.")
+@click.option(
+    "--wording",
+    nargs=2,
+    metavar="COLUMN TEXT",
+    multiple=True,
+    help="A column's sentence, with {value} for the row's value. Can be repeated.",
+)
+@shap_options
+@running_options
+@reading_options
+@takes_request
+def reasons(request: Request, adverse: Any, top: int, exclude: Any, wording: Any, **settings: Any) -> None:
+    """Write the strongest reasons against each row, in words.
+
+    DATA is read in parts, so it may be larger than memory.
+    """
+    from whybox.cli import streaming
+
+    streaming.reasons(request, settings, adverse=adverse, top=top, exclude=exclude, wording=dict(wording))
+
+
+@whybox.command(
+    epilog=_examples(
+        "rules loans.csv --target Status",
+        "rules loans.csv --target Status --model model.json --exclude Age --out rules.xlsx",
+    )
+)
+@model_options(required=False)
+@_out(None, f"Also write the rules, with their figures and SQL. {_TABLES}")
+@columns("--exclude", "Rules must not use this column.")
+@running_options
+@reading_options
+@takes_request
+def rules(request: Request, exclude: tuple[str, ...]) -> None:
+    """Print simple rules that pick out high and low predictions.
+
+    Their figures come from rows that had no part in choosing them.
+    """
+    from whybox.cli import whole
+
+    whole.rules(request, exclude)

@@ -1,0 +1,120 @@
+"""Open the files of a request, and settle which column is what."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whybox.cli.request import Request
+from whybox.errors import WhyboxError, listing
+from whybox.files.columns import Want
+from whybox.files.matching import Match, find_columns, match_columns
+from whybox.files.models import load_model
+from whybox.files.table_file import TableFile
+from whybox.files.words import Names
+from whybox.model.calls import trained_columns
+
+SAMPLE_CELLS = 2_000_000  # of a file that serves as the background
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Features under the model's names, indexed by their row of the file from 1, and what goes with them."""
+
+    X: pd.DataFrame
+    y: pd.Series | None
+    ids: pd.Series | None
+
+    def take(self, rows: Any) -> Rows:
+        return Rows(*(None if part is None else part.iloc[rows] for part in (self.X, self.y, self.ids)))
+
+
+class Inputs:
+    """A request's model and data file. ``wants`` has every column that is to be read."""
+
+    def __init__(self, request: Request, *, whole: bool) -> None:
+        self.request = request
+        self.file = TableFile(request.data, request.reading, request.file_notes, whole=whole)
+        self._background = self._open_background()
+        find = self.file.columns.find
+        self.target = None if request.target is None else find(request.target)
+        self.id = None if request.id is None else find(request.id)
+        aside = {self.target, *map(find, listed(request.drop, self.file.columns))}
+        if self.target is not None and self.target == self.id:
+            raise WhyboxError(f"Column {self.id!r} cannot be both --target and --id; name another for one.")
+        self.model = (
+            None if request.model is None else load_model(request.model, trust_pickle=request.trust_pickle)
+        )
+        if self.model is None or trained_columns(self.model)[0] is None:
+            aside.add(self.id)
+        offered = [name for name in self.file.names if name not in aside]
+        if not offered:
+            raise WhyboxError(
+                f"{self.file.path} has no column left to explain by; give a file with more, or drop fewer."
+            )
+        if self.model is None:
+            self.match = Match({name: name for name in offered}, dict.fromkeys(offered))
+        else:
+            self.match = match_columns(self.file, self.model, offered, self._background)
+            if unused := [name for name in offered if name not in self.match.names and name != self.id]:
+                request.notes.add(f"Left out {listing(unused)}, which the model was not trained on.")
+        self.wants: dict[str, Want] = dict(self.match.wants)
+        if self.id is not None:
+            self.wants.setdefault(self.id, self.file.as_id(self.id))
+        if self.target is not None:
+            self.wants[self.target] = None
+
+    def rows(self, frame: pd.DataFrame) -> Rows:
+        """Part a frame that was read with ``wants``."""
+        frame = frame.set_axis(frame.index + 1)
+        y, ids = (None if name is None else frame[name] for name in (self.target, self.id))
+        return Rows(frame[list(self.match.names)].rename(columns=self.match.names), y, ids)
+
+    def reopened(self) -> TableFile:
+        return TableFile(self.request.data, self.request.reading, self.request.file_notes, whole=False)
+
+    def _open_background(self) -> TableFile | None:
+        request = self.request
+        if request.background in (None, "cover"):
+            return None
+        options = dataclasses.replace(request.reading, text=(), numbers=())
+        if Path(str(request.background)).suffix.lower() != self.file.path.suffix.lower():
+            options = dataclasses.replace(options, encoding=None, separator=None, header=None, sheet=None)
+        return TableFile(str(request.background), options, request.file_notes, whole=False)
+
+    def background(self, match: Match, size: int | str = "auto") -> pd.DataFrame | str | None:
+        """The rows of the background file, or a sample if they are many."""
+        file = self._background
+        if file is None:
+            return self.request.background
+        own = find_columns(file, list(match.names), file.names, "the model")
+        frame = self.sample(file, dict(zip(own, match.wants.values(), strict=True)), size)[0]
+        return frame.set_axis(list(match.names.values()), axis=1)
+
+    def sample(
+        self, file: TableFile, wants: dict[str, Want], size: int | str | None
+    ) -> tuple[pd.DataFrame, int]:
+        """Rows from all over a file, and how many it has. ``size`` is None unless they are the background."""
+        most = max(1000, SAMPLE_CELLS // len(self.match.names), size if isinstance(size, int) else 0)
+        frame, count = file.sample(wants, most, self.request.seed)
+        if count > most and size is not None:
+            self.request.notes.add(
+                f"Drew the background from {most:,} of the {count:,} rows of {file.path.name}, taken at random."
+            )
+        return frame, count
+
+
+def listed(names: Sequence[str], columns: Names) -> list[str]:
+    """Names from a repeated option. One that is no column may be several, with commas between."""
+    return [part for name in names for part in ([name] if columns.get(name) else name.split(","))]
+
+
+def features(names: Sequence[str], X: pd.DataFrame) -> list[str]:
+    """The model's names for the columns that an option gives."""
+    columns = Names(list(X), "The model")
+    return [columns.find(name) for name in listed(names, columns)]

@@ -1,0 +1,152 @@
+"""The commands that read and write a part at a time: shap and reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from whybox.arrays import batches
+from whybox.attribution.shap import ShapExplainer
+from whybox.cli.inputs import Inputs, Rows, features
+from whybox.cli.outcomes import choose_output, name_outputs, with_target
+from whybox.cli.request import Request
+from whybox.decisions.reasons import reason_codes
+from whybox.errors import WhyboxError, listing
+from whybox.files.writers import check_format, table_writer
+from whybox.results.attribution import Attribution
+from whybox.results.base import quantity
+from whybox.running import progress_bar
+from whybox.table.background import FEWEST_OWN_ROWS
+
+RESULT_CELLS = 2_000_000  # explained at a time
+SLOW_ROWS = 20  # explained at a time where the model must be called, so that the bar moves
+
+
+def shap(request: Request, settings: Mapping[str, Any]) -> None:
+    """Write a row of contributions for each row."""
+    _Stream(request, settings).write(_wide)
+
+
+def reasons(
+    request: Request,
+    settings: Mapping[str, Any],
+    *,
+    adverse: Any,
+    top: int,
+    exclude: Sequence[str],
+    wording: Mapping[str, str],
+) -> None:
+    """Write a line for each reason."""
+    stream = _Stream(request, settings)
+    if len(stream.explainer.outputs) > 1:
+        outputs = listing(stream.explainer.outputs)
+        raise WhyboxError(f"Reasons are about one of the model's outputs; pass --positive one of {outputs}.")
+    if request.background is None:
+        request.notes.add(
+            "The rows are compared with one another, so a fault that they share is no one's reason; "
+            "pass --background a file of approved applicants."
+        )
+    barred = features(exclude, stream.first.X)
+    sentences = {features([name], stream.first.X)[0]: text for name, text in wording.items()}
+
+    def lines(why: Attribution) -> pd.DataFrame:
+        found = reason_codes(why, adverse=adverse, top=top, exclude=barred, wording=sentences)
+        return found.set_index("row")
+
+    stream.write(lines, f"; {adverse} is adverse")
+
+
+class _Stream:
+    """An explainer that is prepared for a file, and the file's rows in parts."""
+
+    def __init__(self, request: Request, settings: Mapping[str, Any]) -> None:
+        check_format(str(request.out))
+        self.request = request
+        self.inputs = inputs = Inputs(request, whole=False)
+        self.count = inputs.file.rows
+        size = settings["background_size"]
+        background = inputs.background(inputs.match, size)
+        if background is None or inputs.target is not None:
+            # A file is often sorted, so its first rows cannot stand for it.
+            request.step(f"Reading {inputs.file.path.name} for a sample of its rows ...")
+            sample, self.count = inputs.sample(
+                inputs.file, inputs.wants, size if background is None else None
+            )
+            self.first = inputs.rows(sample)
+            whole = len(sample) == self.count
+            self._parts = (
+                iter([self.first]) if whole else map(inputs.rows, inputs.reopened().chunks(inputs.wants))
+            )
+        else:
+            rest = map(inputs.rows, inputs.file.chunks(inputs.wants))
+            self.first = next(rest)
+            self._parts = chain([self.first], rest)
+        if background is None:
+            background = self.first.X
+            if len(background) < FEWEST_OWN_ROWS:
+                raise WhyboxError(
+                    f"{inputs.file.path} has fewer than {FEWEST_OWN_ROWS} rows, too few to compare with one "
+                    "another; pass --background a file of typical rows, such as the training data."
+                )
+        known = self.first if self.first.y is None else with_target(self.first, request, say=False)
+        model, classes = name_outputs(inputs.model, known, request)
+        self.explainer = ShapExplainer(
+            model,
+            background,
+            output=choose_output(classes, known.y, request),
+            random_state=request.seed,
+            n_jobs=request.jobs,
+            **settings,
+        )
+        self._example = self.explainer(self.first.X.iloc[:1], progress=False)
+
+    def write(self, layout: Callable[[Attribution], pd.DataFrame], remark: str = "") -> None:
+        """Explain every row. ``layout`` gives lines that are indexed by their row of the file."""
+        request, example = self.request, self._example
+        about = quantity(example.outputs[0], example.units) if len(example.outputs) == 1 else example.units
+        request.step(
+            f"Explaining the {about} ({example.method}), compared with {example.background}{remark} ..."
+        )
+        for note in example.notes:
+            request.notes.add(note)
+        done = 0
+        with (
+            table_writer(str(request.out)) as write,
+            progress_bar(self.count, "Explaining", request.progress) as advance,
+        ):
+            for rows in self._rows():
+                lines = layout(self.explainer(rows.X, progress=False))
+                label = self.inputs.id if self.inputs.id is not None else "row"
+                labels = lines.index if rows.ids is None else rows.ids.loc[lines.index]
+                lines.insert(0, _unused(label, set(lines)), labels.array)
+                write(lines)
+                advance(len(rows.X))
+                done += len(rows.X)
+        request.step(f"Wrote {request.out}, for {done:,} row{'s' * (done > 1)}.")
+
+    def _rows(self) -> Iterator[Rows]:
+        each = self._example.values.size
+        cells = RESULT_CELLS if self._example.method in ("tree", "linear") else SLOW_ROWS * each
+        for rows in self._parts:
+            yield from map(rows.take, batches(len(rows.X), each, cells))
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+def _wide(why: Attribution) -> pd.DataFrame:
+    """A column per feature and output, then the baseline, the prediction and any standard errors."""
+    parts = [why.values, np.broadcast_to(why.baseline, why.prediction.shape), why.prediction]
+    added = ["baseline", "prediction"]
+    if why.method not in ("tree", "linear", "exact"):
+        parts.append(why.std_error)
+        added += [f"{name}_std_error" for name in why.features]
+    names = [*why.features, *(_unused(name, set(why.features)) for name in added)]
+    if len(why.outputs) > 1:
+        names = [f"{name}[{output}]" for name in names for output in why.outputs]
+    return pd.DataFrame(np.hstack([part.reshape(len(why), -1) for part in parts]), why.index, names)
