@@ -1,0 +1,109 @@
+"""A tree from left to right, with a bar at each tip. Lengths are in inches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from whybox.arrays import Floats
+from whybox.plots import canvas, ruler
+from whybox.plots.stretching import stretch, stretching_axes
+
+LETTER, LINE = 0.0083, 0.0175  # inches per point of font size
+
+
+class Branch(NamedTuple):
+    """A node. Nodes come depth first, from a root whose parent is -1."""
+
+    parent: int
+    label: str
+    values: Floats  # several are stacked
+    value_text: str
+    share_text: str
+
+
+def branches(
+    ax: Axes | None,
+    nodes: Sequence[Branch],
+    units: str,
+    series: Sequence[str],
+    shares: bool,
+    heading: str,
+    detail: str,
+) -> Axes:
+    """Draw the nodes in the largest text that fits. With ``shares``, a full bar is 1."""
+    depths, children = (
+        [0] * len(nodes),
+        [[c for c, n in enumerate(nodes) if n.parent == p] for p in range(len(nodes))],
+    )
+    for number, node in enumerate(nodes[1:], 1):
+        depths[number] = depths[node.parent] + 1
+    tips, levels = [n for n in range(len(nodes)) if not children[n]], max(1, *depths)
+    ax, own = stretching_axes(ax, 3.8 + 1.9 * levels)
+    width, height = ruler.inches(ax)
+    width *= 1.2 if own else 1  # with no ticks, the layout gives the axes the whole figure
+    start, end = 0.015 * width, width * (0.68 if levels > 2 else 0.6)
+    step = (end - start) / levels
+    for size in np.arange(9, 3.4, -0.5):
+        letters = max(6, int(0.8 * step / (LETTER * size)))
+        labels = [canvas.wrap(node.label, letters) for node in nodes]
+        caption = canvas.wrap(
+            units[0].upper() + units[1:], max(8, int(0.7 * (width - end) / (LETTER * size)))
+        )
+        row, top = max(label.count("\n") for label in labels) + 2.3, caption.count("\n") + 1.4
+        foot = 1.6 * -(-min(len(series), len(canvas.PALETTE)) // 4)
+        lines = top + row * len(tips) + foot
+        if (letters >= 14 or size <= 7) if own else lines * LINE * size <= height:
+            break
+    if own:
+        stretch(own, lines * LINE * size + 0.15)
+
+    y = np.zeros(len(nodes))
+    y[tips] = top + row * (np.arange(len(tips)) + 0.5)
+    text: dict[str, Any] = {"fontsize": size, "va": "center", "color": canvas.INK}
+    box = {"boxstyle": "round,pad=0.3", "facecolor": "#F4F6F8", "edgecolor": canvas.MUTED, "linewidth": 0.6}
+    for n in reversed(range(len(nodes))):
+        fork = start + step * depths[n]
+        if children[n]:
+            y[n] = y[children[n]].mean()
+            ax.plot([fork, fork], y[children[n]], color=canvas.MUTED, linewidth=1)
+        left = fork - step if n else 0
+        ax.plot([left, fork if children[n] else end], [y[n], y[n]], color=canvas.MUTED, linewidth=1)
+        if n or len(nodes) == 1:
+            ax.text(left + 0.1 * step, y[n], labels[n], bbox=box, **text)
+
+    longest = max(canvas.text_width(nodes[n].value_text) for n in tips)
+    room = width - end - 6.5 * LETTER * size
+    bar = max(0.35 * room, room - (longest + 1.5) * LETTER * size)
+    _bars(ax, np.array([nodes[n].values for n in tips]), y[tips], end, bar, shares)
+    for n in tips:
+        words = canvas.wrap(nodes[n].value_text, max(6, int((room - bar) / (LETTER * size))))
+        ax.text(end + bar + LETTER * size, y[n], words, **text)
+        ax.text(width, y[n], nodes[n].share_text, ha="right", **text | {"color": canvas.MUTED})
+    ax.text(end, top, caption, **text | {"va": "bottom"})
+    ax.text(width, top, "Rows", ha="right", **text | {"va": "bottom", "color": canvas.MUTED})
+    if 0 < len(series) <= len(canvas.PALETTE):
+        keys = [Patch(color=color) for color in canvas.PALETTE[: len(series)]]
+        names = [canvas.wrap(name, 20) for name in series]
+        ax.legend(keys, names, loc="lower right", ncols=4, frameon=False, fontsize=size, borderaxespad=0)
+    ax.set(xlim=(0, width), ylim=(lines, 0))
+    ax.set_axis_off()
+    ruler.heading(ax, heading, detail)
+    canvas.finish(ax)
+    return ax
+
+
+def _bars(ax: Axes, values: Floats, y: Floats, left: float, length: float, shares: bool) -> None:
+    """Bars from zero on a common track. Of more classes than colours, only the likeliest is drawn."""
+    if values.shape[1] > len(canvas.PALETTE):
+        values = values.max(axis=1, keepdims=True)
+    low, high = (0, 1) if shares else (min(0, values.min()), max(0, values.max()))
+    lengths = values * length / ((high - low) or 1)
+    starts = left - low * length / ((high - low) or 1) + np.cumsum(lengths, axis=1) - lengths
+    ax.barh(y, length, 1.2, left, color=canvas.FAINT)
+    for k, color in enumerate(canvas.PALETTE[: values.shape[1]]):
+        ax.barh(y, lengths[:, k], 1.2, starts[:, k], color=color)

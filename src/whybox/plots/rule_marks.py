@@ -1,0 +1,133 @@
+"""Rules as dots with intervals: one under another, or added up in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from whybox.plots import canvas, ruler
+from whybox.plots.stretching import stretch, stretching_axes
+
+LINE = 0.15  # inches for a line of a label
+
+
+class Mark(NamedTuple):
+    """One rule. What is not known is NaN."""
+
+    number: int
+    label: str
+    coverage: float
+    value: float
+    interval: tuple[float, float]
+    predicted: float
+    solid: bool
+
+
+class Group(NamedTuple):
+    """A list of rules, and the value of all rows."""
+
+    heading: str
+    high: bool
+    overall: float
+    marks: Sequence[Mark]
+
+
+def nothing(ax: Axes | None, heading: str, message: str) -> Axes:
+    """Say that there is nothing to draw."""
+    ax = canvas.axes(ax, height=1.5)
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, message, ha="center", va="center", color=canvas.MUTED, transform=ax.transAxes)
+    canvas.title(ax, heading)
+    canvas.finish(ax)
+    return ax
+
+
+def each_rule(
+    ax: Axes | None, groups: Sequence[Group], units: str, rates: bool, heading: str, detail: str
+) -> Axes:
+    """One row for each rule, under the heading of its list."""
+    ax, own = stretching_axes(ax, 8.5)
+    across, down = ruler.inches(ax)
+    texts = [text for g in groups for text in (g.heading, *(f"{m.number}. {m.label}" for m in g.marks))]
+    for size in np.arange(9, 3.9, -0.5):
+        labels = [canvas.wrap(text, max(12, int(0.62 * across * 72 / (0.56 * size)))) for text in texts]
+        heights = np.array([label.count("\n") + 1.7 for label in labels])
+        if own or heights.sum() * LINE * size / 9 <= down:
+            break
+    if own:
+        stretch(own, heights.sum() * LINE + 0.7)
+    places, row = np.cumsum(heights) - heights / 2, 0
+    ax.set_yticks(places, labels, fontsize=size)
+    for group, color in zip(groups, _colors(groups), strict=True):
+        ax.get_yticklabels()[row].set(color=color, weight="bold")
+        last = row + len(group.marks)
+        ax.vlines(
+            group.overall, places[row] + 0.5, places[last] + heights[last] / 2, canvas.MUTED, "dashed", lw=1
+        )
+        ax.text(
+            group.overall, places[row] + 0.4, "all rows", ha="center", fontsize=size - 1, color=canvas.MUTED
+        )
+        for mark, place in zip(group.marks, places[row + 1 :], strict=False):
+            ax.axhline(place, color=canvas.FAINT, linewidth=0.8, zorder=0)
+            ax.plot(mark.interval, [place, place], color=color, linewidth=2)
+            ax.plot(mark.value, place, "o", color=color, mfc=color if mark.solid else "white", clip_on=False)
+            ax.plot(mark.predicted, place, "|", color=canvas.INK, markersize=12)
+        row = last + 1
+    ax.set_ylim(heights.sum(), 0)
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    _scale(ax.xaxis, rates, 4 if across > 5 else 2)
+    if rates:
+        ax.set_xlim(0, min(1, ax.get_xlim()[1]))
+    ax.set_xlabel(canvas.wrap(units, max(14, int(across * 5.5))), fontsize=size + 1)
+    ruler.heading(ax, heading, detail, 0.45 * across)
+    canvas.finish(ax)
+    return ax
+
+
+def in_order(
+    ax: Axes | None, groups: Sequence[Group], units: str, rates: bool, heading: str, detail: str
+) -> Axes:
+    """One line for each list: the rows covered so far, against their value."""
+    ax, lines = canvas.axes(ax), []
+    for group, color in zip(groups, _colors(groups), strict=True):
+        x, y = np.array([(mark.coverage, mark.value) for mark in group.marks]).T
+        lines += ax.plot(x, y, "o-", color=color)
+        ax.vlines(x, *np.array([mark.interval for mark in group.marks]).T, color=color, alpha=0.5)
+        for mark, *point in zip(group.marks, x, y, strict=True):
+            where: dict[str, Any] = {"xytext": (4, 5), "textcoords": "offset points"}
+            ax.annotate(str(mark.number), (point[0], point[1]), color=color, fontsize=9, **where)
+    alike = len({group.overall for group in groups}) == 1
+    names = [canvas.wrap(group.heading, 48) for group in groups]
+    for group, color in zip(groups, _colors(groups), strict=True):
+        level = ax.axhline(group.overall, color=canvas.MUTED if alike else color, linestyle="--", linewidth=1)
+    ax.legend([*lines, level], [*names, "All rows"], frameon=False, fontsize=8.5)
+    ax.margins(0.08, 0.1)
+    ax.set_xlim(0, min(1.04, ax.get_xlim()[1]))
+    if rates:
+        ax.set_ylim(0, min(1.05, ax.get_ylim()[1]))
+    _scale(ax.xaxis, True, 5)
+    _scale(ax.yaxis, rates, 5)
+    ax.grid(color=canvas.FAINT)
+    ax.set_xlabel("Share of rows covered so far")
+    ax.set_ylabel(canvas.wrap(units, 36))
+    ruler.heading(ax, heading, detail)
+    canvas.finish(ax)
+    return ax
+
+
+def _colors(groups: Sequence[Group]) -> list[str]:
+    if len({group.high for group in groups}) == len(groups):
+        return [canvas.UP if group.high else canvas.DOWN for group in groups]
+    return [canvas.PALETTE[k % 6] for k in range(len(groups))]  # yellow text cannot be read
+
+
+def _scale(axis: Any, rates: bool, ticks: int) -> None:
+    ruler.amounts(axis, ticks)
+    if rates:
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(PercentFormatter(1))

@@ -1,0 +1,82 @@
+"""Cut points that a person would write."""
+
+from __future__ import annotations
+
+import math
+from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from typing import NamedTuple
+
+import numpy as np
+
+from whybox.arrays import Floats
+
+WINDOWS = 100  # a cut may move by one part in this many of the rows to reach a round number
+
+
+class Cut(NamedTuple):
+    """Parts the numbers below ``value`` from those above."""
+
+    value: float
+    equal_is_below: bool
+    digits: float  # how far from round it is
+
+
+def round_cuts(numbers: Floats, dates: bool = False) -> list[Cut]:
+    """The roundest cut near each percentile, or between all neighbours if there are few, in order."""
+    distinct, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    if len(distinct) < 2:
+        return []
+    below = np.cumsum(counts[:-1]) / counts.sum()
+    windows = np.arange(len(below)) if len(distinct) <= WINDOWS else np.rint(below * WINDOWS)
+    edges = distinct[[0, *np.flatnonzero(np.diff(windows)) + 1, len(below)]].tolist()
+    narrow = _narrowest(distinct)
+    cuts = []
+    for low, high in zip(edges, edges[1:], strict=False):
+        if cut := _date_cut(low, high) if dates else _number_cut(low, high, narrow):
+            cuts.append(cut)
+    return cuts
+
+
+def _narrowest(numbers: Floats) -> type[np.floating]:
+    """The smallest float type that these numbers could have been stored in."""
+    with np.errstate(over="ignore"):
+        return next(
+            (kind for kind in (np.float16, np.float32) if (numbers.astype(kind) == numbers).all()), np.float64
+        )
+
+
+def _number_cut(low: float, high: float, narrow: type[np.floating]) -> Cut:
+    value, digits = roundest(low, high)
+    # A float32 that prints as 0.1 is a little above 0.1, and one that prints as 0.7 a little below 0.7.
+    # Putting equality on that side makes every reader agree, in whichever precision it compares.
+    stored = float(narrow(value))
+    return Cut(value, value == low if stored == value else stored < value, digits)
+
+
+def roundest(low: float, high: float) -> tuple[float, float]:
+    """The number from ``low`` to ``high`` with the fewest digits, and their count. A last 5 counts half."""
+    if low <= 0 <= high:
+        return 0.0, 0.0
+    if high < 0:
+        value, digits = roundest(-high, -low)
+        return -value, digits
+    with localcontext(Context(prec=40)):
+        start, stop = Decimal(repr(low)), Decimal(repr(high))
+        for power in range(stop.adjusted(), stop.adjusted() - 18, -1):
+            for step in (Decimal(1).scaleb(power), Decimal(5).scaleb(power - 1)):
+                first, last = (start / step).to_integral_value(ROUND_CEILING), stop // step
+                if first <= last:
+                    middle = min(max(((start + stop) / 2 / step).to_integral_value(), first), last)
+                    figures = (middle * step).normalize().as_tuple().digits
+                    return float(middle * step), len(figures) - 0.5 * (figures[-1] == 5 and len(figures) > 1)
+    return high, 17.0
+
+
+def _date_cut(low: float, high: float) -> Cut | None:
+    """The start of the largest calendar unit that begins after ``low`` and no later than ``high``."""
+    end = np.datetime64(math.floor(high), "us")
+    for digits, unit in enumerate(("Y", "M", "D", "h", "m", "s"), 1):
+        value = float(end.astype(f"datetime64[{unit}]").astype("datetime64[us]").astype(np.int64))
+        if value > low:
+            return Cut(value, False, digits)
+    return None
