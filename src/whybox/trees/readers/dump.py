@@ -70,7 +70,7 @@ def build(dump: Dump, cells: Cells, *, linked: bool = False, single: bool = Fals
     starts = _starts(dump)
     left, right, reached = _children(dump, starts)
     splits = np.flatnonzero(left >= 0)
-    column = _whole(dump.column[splits], 0, len(dump.inputs), "a split is on a column that does not exist")
+    column = whole(dump.column[splits], 0, len(dump.inputs), "a split is on a column that does not exist")
     reads = np.zeros_like(column) if dump.reads is None else dump.reads[splits]
     key = 3 * column + reads
     keys = np.flatnonzero(np.bincount(key)) if len(key) else np.zeros(1, np.intp)
@@ -96,7 +96,7 @@ def build(dump: Dump, cells: Cells, *, linked: bool = False, single: bool = Fals
         category_sets=category_sets,
         value=np.ascontiguousarray(value),
         cover=np.where(reached & (cover > 0) & (cover < np.inf), cover, 0),
-        first_output=_whole(
+        first_output=whole(
             dump.first_output,
             0,
             len(dump.offset) - value.shape[1] + 1,
@@ -118,7 +118,8 @@ def _constant(rows: Any) -> Floats:
     return np.zeros((rows.shape[0], 1))
 
 
-def _whole(numbers: Array, least: int, limit: Any, fault: str) -> Ints:
+def whole(numbers: Array, least: int, limit: Any, fault: str) -> Ints:
+    """Indices from ``least`` to below ``limit``, or else the error for this fault."""
     if numbers.size and not (numbers.dtype.kind in "iu" and ((numbers >= least) & (numbers < limit)).all()):
         raise damaged(fault)
     return numbers.astype(np.intp, copy=False)
@@ -127,7 +128,7 @@ def _whole(numbers: Array, least: int, limit: Any, fault: str) -> Ints:
 def _starts(dump: Dump) -> Ints:
     if not len(dump.sizes):
         raise Unreadable("The model has no trees.", tree_like=False)
-    starts = np.concatenate([[0], _whole(dump.sizes, 1, MAX_NODES, "a tree has no nodes").cumsum()])
+    starts = np.concatenate([[0], whole(dump.sizes, 1, MAX_NODES, "a tree has no nodes").cumsum()])
     per_node = [dump.left, dump.right, dump.column, dump.threshold, dump.missing_left, dump.cover]
     per_node += [] if dump.reads is None else [dump.reads]
     if (
@@ -159,7 +160,7 @@ def _children(dump: Dump, starts: Ints) -> tuple[Array, Array, Bools]:
         if not len(level):
             return left, right, reached
         local = np.concatenate([dump.left[level], dump.right[level]])
-        children = starts[tree] + _whole(local, 0, dump.sizes[tree], "a child lies outside its tree")
+        children = starts[tree] + whole(local, 0, dump.sizes[tree], "a child lies outside its tree")
         left[level], right[level] = children.reshape(2, -1)
         level = children
     raise Unreadable(f"A tree is deeper than the limit of {MAX_DEPTH:,} levels.")
@@ -172,8 +173,8 @@ def _sets(dump: Dump, nodes: Ints, feature: Array) -> tuple[Array, Bools, dict[i
     owner, code = dump.members or (nodes[:0], nodes[:0])
     if owner.shape != code.shape:
         raise damaged("their lists of categories differ in length")
-    owner = _whole(owner, 0, len(feature), "categories are listed for a node that does not exist")
-    code = _whole(code, 0, 2**32, "a category is negative")
+    owner = whole(owner, 0, len(feature), "categories are listed for a node that does not exist")
+    code = whole(code, 0, 2**32, "a category is negative")
     owner, code = owner[category_set[owner] >= 0], code[category_set[owner] >= 0]
     pairs, pair = np.unique(feature[owner].astype(np.int64) << 32 | code, return_inverse=True)
     bounds = np.searchsorted(pairs >> 32, np.arange(feature.max() + 2))
@@ -192,8 +193,8 @@ def _sets(dump: Dump, nodes: Ints, feature: Array) -> tuple[Array, Bools, dict[i
 def spans(starts: Array, lengths: Array, limit: int) -> Ints:
     """Positions ``starts[i]`` to ``starts[i] + lengths[i]`` in a list of ``limit`` entries, end to end."""
     fault = "a list of categories lies outside its array"
-    starts = _whole(starts, 0, limit + 1, fault)
-    lengths = _whole(lengths, 0, limit + 1 - starts, fault)
+    starts = whole(starts, 0, limit + 1, fault)
+    lengths = whole(lengths, 0, limit + 1 - starts, fault)
     if lengths.sum() > limit:
         raise damaged(fault)
     return np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())

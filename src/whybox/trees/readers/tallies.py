@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from whybox.arrays import Array, Floats
-from whybox.errors import WhyboxError
+from whybox.errors import WhyboxError, first_line
 from whybox.model.structure import Structure
 from whybox.model.unwrap import class_names, library_of, unwrap
 from whybox.trees.readers import catboost, holds_trees, lightgbm, sklearn
@@ -135,9 +135,12 @@ def _catboost(model: Any, kind: Kind) -> Tally:
     if kind != "gain":
         splits, cover = catboost.tallies(model)
         return Tally(splits, _SPLITS) if kind == "splits" else Tally(cover, _ROWS)
-    if not np.size(model.get_leaf_weights()):
-        raise WhyboxError('This CatBoost model keeps no weights for its leaves; use kind="splits".')
-    values = np.nan_to_num(model.get_feature_importance(type="PredictionValuesChange"))
+    try:
+        values = np.nan_to_num(model.get_feature_importance(type="PredictionValuesChange"))
+    except Exception as error:
+        raise WhyboxError(
+            f'CatBoost gives no importance for this model ({first_line(error)}); use kind="splits".'
+        ) from error
     note = (
         "CatBoost stores no gain; this is its PredictionValuesChange, the spread that splits give the leaves."
     )
