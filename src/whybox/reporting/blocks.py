@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -69,6 +70,12 @@ class Section:
     title: str
     lead: str
     blocks: Sequence[Block]
+
+
+def for_reader(note: str) -> str:
+    """A result's note without its last clause, if that is advice on calling the library."""
+    fact, _, advice = note.rpartition("; ")
+    return f"{fact}." if fact and re.search(r"\w=|\w_\w|whybox\.|^pass ", advice) else note
 
 
 Block = Words | Picture | Sheet | Failed | Group

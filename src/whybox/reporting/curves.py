@@ -11,8 +11,7 @@ import numpy as np
 from whybox.effects.accumulated import ale
 from whybox.effects.dependence import ice, partial_dependence
 from whybox.effects.interaction import h_statistic
-from whybox.errors import listing
-from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words
+from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words, for_reader
 from whybox.reporting.contributions import Contributions
 from whybox.reporting.sentences import describe_curve
 from whybox.reporting.study import Study
@@ -50,7 +49,7 @@ class Curves:
         study.record("Partial dependence and ICE", f"{found.method}, up to {POINTS} points", len(rows))
         if doubtful := [name for name, effect in found.items() if _off_data(effect)]:
             study.warnings.append(
-                f"For {listing(doubtful)}, part of the partial dependence rests on combinations of values that "
+                f"For {', '.join(doubtful)}, part of the partial dependence rests on combinations of values that "
                 "the data does not hold. Where a plot is shaded, trust the ALE curve beside it."
             )
         return found
@@ -93,7 +92,7 @@ class Curves:
                 self._study.picture(partial(effect.plot, **keywords), height=HEIGHT, heading=heading)
             )
         notes = dict.fromkeys(note for effect in effects for note in effect.notes if repr(name) in note)
-        return Group(name, [*blocks, *(Words(note, small=True) for note in notes)], "card")
+        return Group(name, [*blocks, *(Words(for_reader(note), small=True) for note in notes)], "card")
 
     def _interactions(self) -> list[Block]:
         study = self._study
@@ -136,9 +135,10 @@ class Curves:
 
     def _maps(self, outputs: dict[tuple[str, str], int]) -> list[Block]:
         study = self._study
-        rows = study.table.take(study.afford(2000, self._cost * len(outputs) * PAIR_POINTS**2, 6, least=10))
-        found = partial_dependence(study.model, rows, list(outputs), grid=PAIR_POINTS, **study.keywords)
-        study.record("Partial dependence of pairs", f"{found.method}, {PAIR_POINTS} points a side", len(rows))
+        points = PAIR_POINTS * (2 if self.quick else 1)
+        rows = study.table.take(study.afford(2000, self._cost * len(outputs) * points**2, 6, least=10))
+        found = partial_dependence(study.model, rows, list(outputs), grid=points, **study.keywords)
+        study.record("Partial dependence of pairs", f"{found.method}, {points} points a side", len(rows))
         plots = [partial(found[pair].plot, output=study.outputs[k]) for pair, k in outputs.items()]
         return [study.picture(plot, height=3.8) for plot in plots]
 

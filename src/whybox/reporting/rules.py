@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whybox.decisions.screening import screening_rules
-from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words
+from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words, for_reader
 from whybox.reporting.study import Study
 from whybox.results.rules import Rule, percent
 from whybox.surrogates.tree import POOR_R2, surrogate_tree
@@ -44,7 +44,7 @@ def _screening(study: Study, quick: bool) -> list[Block]:
         blocks.append(Group(heading[0].upper() + heading[1:], [sheet]))
     if not len(found):
         blocks.append(Words("No rule stands out in these rows."))
-    return [*blocks, *(Words(note, small=True) for note in found.notes)]
+    return [*blocks, *(Words(for_reader(note), small=True) for note in found.notes)]
 
 
 def _header(rule: Rule) -> list[str | Cell]:
@@ -99,5 +99,5 @@ def _tree(study: Study) -> list[Block]:
         Words(" ".join(tree._quality())),
         study.picture(tree.plot, width=None),
         Sheet(("When", "The tree predicts", "Held out"), list(tree._leaf_lines())),
-        *(Words(note, small=True) for note in tree.notes),
+        *(Words(for_reader(note), small=True) for note in tree.notes),
     ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from whybox.arrays import Floats, Ints
+from whybox.arrays import Array, Floats, Ints
 from whybox.results.base import quantity
 from whybox.results.effect import Effect
 from whybox.results.rules import percent
@@ -26,7 +27,8 @@ def describe_curve(effect: Effect, number: Callable[[float], str]) -> str:
     if effect.counts.any():
         kept = _common(effect.counts) if labelled else _central(effect.counts)
         values = effect.values[kept, k]
-        points = [f"“{format_value(p)}”" if labelled else format_value(p, 3) for p in effect.grid[0][kept]]
+        grid = effect.grid[0][kept]
+        points = [f"“{format_value(point)}”" for point in grid] if labelled else _rounded(grid)
         sentences.append(_shape(name, about, values, points, labelled, number))
     if effect.missing is not None and effect.missing_count:
         share = percent(effect.missing_count / effect._total)
@@ -35,6 +37,17 @@ def describe_curve(effect: Effect, number: Callable[[float], str]) -> str:
             f"When {name} is missing ({share} of rows), {subject} is {number(effect.missing[k])}."
         )
     return " ".join(sentences)
+
+
+def _rounded(grid: Array) -> list[str]:
+    """Each point to about a hundredth of the range, as a person would say it."""
+    if grid.dtype.kind == "M":
+        days = np.ptp(grid) > np.timedelta64(10, "D")
+        return [format_value(point) for point in (grid.astype("datetime64[D]") if days else grid)]
+    span = float(grid.max()) - float(grid.min())
+    decimals = 1 - math.floor(math.log10(span / 2)) if 0 < span < math.inf else 12
+    near = [round(float(point), decimals) for point in grid]
+    return ["about " * bool(a != b) + format_value(a, 12) for a, b in zip(near, grid.tolist(), strict=True)]
 
 
 def _common(counts: Floats) -> Ints:
@@ -60,8 +73,7 @@ def _shape(
             f"As {name} goes from {points[0]} to {points[-1]}, {about} {'rises' if change > 0 else 'falls'} "
             f"from {number(values[0])} to {number(values[-1])}."
         )
-    at = "is" if labelled else "is near"
     return (
-        f"T{about[1:]} is highest when {name} {at} {points[high]} ({number(values[high])}), "
-        f"and lowest when it {at} {points[low]} ({number(values[low])})."
+        f"T{about[1:]} is highest when {name} is {points[high]} ({number(values[high])}), "
+        f"and lowest when it is {points[low]} ({number(values[low])})."
     )

@@ -13,7 +13,7 @@ from whybox.arrays import Array, Ints, generator
 from whybox.errors import WhyboxError, first_line
 from whybox.model import Output, Predictor
 from whybox.reporting import figures
-from whybox.reporting.blocks import Failed, Picture
+from whybox.reporting.blocks import Failed, Picture, for_reader
 from whybox.reporting.pace import Pace
 from whybox.results.base import quantity
 from whybox.results.rules import percent
@@ -108,7 +108,7 @@ class Study:
 
     def record(self, part: str, method: str, rows: int, notes: Sequence[str] = ()) -> None:
         """Keep how a part was made, for the provenance."""
-        self.steps.append((part, method, rows, tuple(notes)))
+        self.steps.append((part, method, rows, tuple(map(for_reader, notes))))
 
     def attempt(self, what: str, make: Callable[[], Made]) -> Made | Failed:
         """Make one part, so that the rest of the report outlives its failure."""
