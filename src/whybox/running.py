@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from threading import Event
 from typing import TypeVar
 
 from whybox.errors import check_count
@@ -32,10 +33,13 @@ def model_threads(n_jobs: int | None) -> int:
     return 1 if n_jobs is None else kernel_threads(n_jobs)
 
 
-def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+def ordered_map(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, stop: Event | None = None
+) -> Iterator[Outcome]:
     """Map on threads, in order, with few items in flight so that memory and Ctrl-C stay prompt.
 
-    The pool lives for one call only, so it is safe across fork.
+    The pool lives for one call only, so it is safe across fork. Long work can watch ``stop``,
+    which is set when nobody waits for it any more.
     """
     if threads == 1:
         yield from map(work, items)
@@ -50,6 +54,8 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
         while pending:
             yield pending.popleft().result()
     finally:
+        if stop:
+            stop.set()
         pool.shutdown(cancel_futures=True)
 
 

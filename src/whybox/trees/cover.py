@@ -48,8 +48,8 @@ def _chances(nodes: Array, path: Floats, chance: Floats) -> None:
             path[node.depth] = chance[i]
 
 
-def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, first: int, out: Floats) -> None:
-    """Add the chosen trees' part for the rows from ``first`` on to (outputs, partners, players, rows).
+def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, out: Floats) -> None:
+    """Add the chosen trees' part to (outputs, partners, players, rows).
 
     With one partner, that is the Shapley values. With one more than there are players, the last gets
     those, and the interaction of i and j is the sum of the cells (i, j) and (j, i).
@@ -59,7 +59,7 @@ def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, first: int, out:
     check_size("The walk of the deepest tree", (4, *shape), "pass background= a table of typical rows")
     _cover(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, trees.widths, chosen,
-        columns, first, _quadratures(most), np.zeros((2, levels), np.intp), np.ones(levels),
+        columns, _quadratures(most), np.zeros((2, levels), np.intp), np.ones(levels),
         np.zeros((3, levels, most)), aligned((3, levels, ROWS)), aligned(shape), aligned((2, *shape)), out,
     )  # fmt: skip
 
@@ -79,7 +79,7 @@ def _quadratures(most: int) -> Floats:
 @lean_kernel
 def _cover(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, widths: Ints, chosen: Ints,
-    columns: Floats, offset: int, rules: Floats, marks: Ints, z: Floats, by_point: Floats, by_row: Floats,
+    columns: Floats, rules: Floats, marks: Ints, z: Floats, by_point: Floats, by_row: Floats,
     reach: Floats, expected: Floats, out: Floats,
 ) -> None:  # fmt: skip
     """Everything is kept by depth. ``expected`` has the left child at 0 and the right at 1."""
@@ -110,7 +110,7 @@ def _cover(
                                 gain[d, q] = (1 - z[d]) / (t[q] + z[d] * (1 - t[q]))
                         for v in range(vectors):
                             _descend(node, v, points, known, inside, lean, lefts, reach)
-                            _split(left, v, columns, offset + first, sets, inside, lean, lefts)
+                            _split(left, v, columns, first, sets, inside, lean, lefts)
                         continue
                     while d and not nodes[path[d]].is_left:  # both children are done
                         d -= 1

@@ -30,13 +30,13 @@ def shapley_weights(width: int) -> Floats:
 
 
 def add_by_hybrids(
-    trees: Lowered, chosen: Ints, others: Floats, count: int, columns: Floats, first: int, out: Floats
+    trees: Lowered, chosen: Ints, others: Floats, count: int, scale: float, columns: Floats, out: Floats
 ) -> None:
-    """Add the sum over ``count`` background rows to ``out``, which is as for ``add_by_cover``."""
+    """Add ``scale`` times the sum over ``count`` background rows to ``out``, which is as for ``add_by_cover``."""
     levels, longest = int(trees.depths[chosen].max()) + 1, int(np.diff(trees.starts)[chosen].max())
     _hybrids(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, others, count,
-        columns, first, shapley_weights(int(trees.widths.max())), np.zeros(longest, np.uint64),
+        scale, columns, shapley_weights(int(trees.widths.max())), np.zeros(longest, np.uint64),
         np.zeros((3, levels), np.uint64), np.zeros((5, levels), np.intp), np.zeros(ROWS, np.intp), out,
     )  # fmt: skip
 
@@ -44,7 +44,7 @@ def add_by_hybrids(
 @lean_kernel
 def _hybrids(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, others: Floats,
-    count: int, columns: Floats, offset: int, weights: Floats, taken: Array, masks: Array, marks: Ints,
+    count: int, scale: float, columns: Floats, weights: Floats, taken: Array, masks: Array, marks: Ints,
     sizes: Ints, out: Floats,
 ) -> None:  # fmt: skip
     alive, theirs = masks[0], masks[1]  # by depth: background rows that are left, and that pass the player
@@ -63,13 +63,13 @@ def _hybrids(
                     d = node.depth
                     path[d] = i
                     theirs[d] = theirs[node.earlier] & taken[i - root]
-                    mine[d] = mine[node.earlier] & passes(node, columns[node.column, offset + row], sets)
+                    mine[d] = mine[node.earlier] & passes(node, columns[node.column, row], sets)
                     alive[d] = alive[d - 1] if mine[d] else alive[d - 1] & theirs[d]
                     if alive[d] and node.skip == i + 1:
                         for k in range(len(value)):
                             if value[k, i]:
                                 sink = out[first_output[tree] + k]
-                                _leaf(nodes, d, value[k, i], weights, masks, marks, sizes, sink, row)
+                                _leaf(nodes, d, value[k, i] * scale, weights, masks, marks, sizes, sink, row)
                     i = i + 1 if alive[d] else node.skip
 
 

@@ -128,13 +128,17 @@ def like(typing: Any, vector: Any, number: Any) -> Any:
     return vector(vector, number), build
 
 
+def _mask(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), ir.IntType(64))
+
+
 def _comparer(relation: str) -> Callable[..., Any]:
     def compare(typing: Any, vector: Any, number: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             flags = builder.fcmp_ordered(
                 relation, values[0], _spread(context, builder, values[1], number, vector)
             )
-            return builder.zext(builder.bitcast(flags, ir.IntType(vector.count)), ir.IntType(64))
+            return _mask(builder, flags)
 
         return types.uint64(vector, number), build
 
@@ -144,6 +148,31 @@ def _comparer(relation: str) -> Callable[..., Any]:
 # The mask of the lanes that compare so with a number. NaN is in neither.
 at_most = _comparer("<=")
 above = _comparer(">")
+
+
+@_intrinsic
+def lacking(typing: Any, vector: Any, bits: Any) -> Any:
+    """The mask of the lanes of whole numbers that have none of these bits."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        common = builder.and_(values[0], _spread(context, builder, values[1], bits, vector))
+        return _mask(builder, builder.icmp_unsigned("==", common, common.type(None)))
+
+    return types.uint64(vector, bits), build
+
+
+@_intrinsic
+def lane_sum(typing: Any, vector: Any) -> Any:
+    """The sum of a vector's floats, in the same order on every processor."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        total, int32 = values[0], ir.IntType(32)
+        while half := total.type.count // 2:
+            sides = (ir.VectorType(int32, half)(list(range(k, k + half))) for k in (0, half))
+            total = builder.fadd(*(builder.shuffle_vector(total, total, side) for side in sides))
+        return builder.extract_element(total, int32(0))
+
+    return vector.dtype(vector), build
 
 
 @_intrinsic
@@ -181,3 +210,4 @@ def _define(symbol: Callable[..., Any], for_integers: str, for_floats: str) -> N
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.or_, "or_", "")

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Array, Floats, Ints
+from whybox.arrays import Array, Bools, Floats, Ints
 from whybox.trees.ensemble import TreeEnsemble
 from whybox.trees.jit import helper, lean_kernel
 from whybox.trees.lanes import ROWS, above, at_most, rows_at
@@ -54,6 +54,7 @@ class Lowered:
     sets: Array  # (sets, codes) of 0 and 1, with a last code that is in no set
     features: Ints  # the ensemble's feature in each column
     players: Ints  # the caller's number for each player, ascending
+    is_leaf: Bools  # (nodes,)
     depths: Ints  # (trees,), the greatest of each tree
     widths: Ints
 
@@ -99,6 +100,7 @@ def lower(ensemble: TreeEnsemble, player_of_feature: Ints) -> Lowered:
     )  # fmt: skip
     nodes = nodes[: starts[-1]]
     origin = nodes["origin"].astype(np.intp)
+    is_leaf = left[origin] < 0
     sets = np.zeros((len(ensemble.category_sets), ensemble.category_sets.shape[1] + 1), np.uint8)
     sets[:, :-1] = ensemble.category_sets
     depths, widths = (
@@ -107,12 +109,13 @@ def lower(ensemble: TreeEnsemble, player_of_feature: Ints) -> Lowered:
     return Lowered(
         nodes=nodes,
         starts=starts,
-        value=np.ascontiguousarray(np.where(left[origin] < 0, ensemble.value[origin].T, 0.0), np.float64),
+        value=np.ascontiguousarray(np.where(is_leaf, ensemble.value[origin].T, 0.0), np.float64),
         first_output=ensemble.first_output.astype(np.intp),
         offset=np.array(ensemble.offset, np.float64),
         sets=sets,
         features=features,
         players=players,
+        is_leaf=is_leaf,
         depths=depths,
         widths=widths,
     )

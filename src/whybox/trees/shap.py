@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from whybox.arrays import Floats, batches
-from whybox.running import ordered_map, progress_bar
+from whybox.running import Advance, ordered_map, progress_bar
 from whybox.table import Players, Table
+from whybox.trees import tables
 from whybox.trees.cover import add_by_cover, expected_value
 from whybox.trees.hybrids import add_by_hybrids
+from whybox.trees.joins import add_by_joins
+from whybox.trees.lanes import ROWS
 from whybox.trees.lowering import Lowered, aligned, lower
+from whybox.trees.parts import PIECE, Part, divide, tabulated
 from whybox.trees.reading import Reading
+
+CHUNK = 2048  # rows in one job
+CALL_COST = 3e8  # nanoseconds in one call of a kernel, which Ctrl-C has to wait for
+WORKING_CELLS = 4_000_000  # in the sums of all running jobs, and in one batch of encoded rows
+KEPT_CELLS = 16_000_000  # in the tables that are kept between jobs; others are made again
 
 
 def _lower(reading: Reading, players: Players) -> Lowered:
@@ -19,60 +32,149 @@ def _lower(reading: Reading, players: Players) -> Lowered:
 
 def cheap_background(reading: Reading, players: Players) -> bool:
     """Whether a large background costs little more than a small one."""
-    return False
+    trees = _lower(reading, players)
+    return len(tabulated(trees, large=True)) == np.count_nonzero(trees.widths)
 
 
 class TreeShap:
     """Explains rows against a background, or by cover if there is none. Picklable and thread-safe."""
 
-    def __init__(self, reading: Reading, players: Players, background: Table | None) -> None:
+    def __init__(
+        self, reading: Reading, players: Players, background: Table | None, threads: int = 1
+    ) -> None:
         self._reading, self._players, self._trees = reading, len(players), _lower(reading, players)
         self._count = 0 if background is None else len(background)
+        self._parts = divide(self._trees, self._count)
+        narrow = [part for part in self._parts[False] if part.kernel == "tables"]
+        self._widths = {part: tables.leaf_widths(self._trees, part.chosen) for part in narrow}
+        self._shares = {part: np.zeros((1 << widths).sum()) for part, widths in self._widths.items()}
+        sizes = np.cumsum([tables.table_size(widths, False) for widths in self._widths.values()])
+        self._to_keep = [part for part, size in zip(narrow, sizes, strict=True) if size <= KEPT_CELLS]
+        self._kept: dict[Part, Floats] = {}
+        self._pieces: list[tuple[Floats, int]] = []  # of the background, for the trees that have no tables
         if background is None:
             self.baseline = expected_value(self._trees)
+            for part in narrow:
+                tables.cover_shares(self._trees, part.chosen, self._shares[part])
         else:
-            self._others = self._trees.columns(reading.encode(background))
-            self.baseline = self._trees.predict(self._others, self._count).mean(axis=0)
+            self.baseline = self._take_in(background, threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": {}}  # large, and quick to make again
+
+    def _take_in(self, background: Table, threads: int) -> Floats:
+        """Count the background's patterns, keep its rows if need be, and return its mean prediction."""
+        trees, total = self._trees, np.zeros(len(self._trees.offset))
+        centre = None
+
+        def work(encoded: Floats) -> tuple[Floats, Floats]:
+            columns = trees.columns(encoded)
+            for part, shares in self._shares.items():
+                counts = np.zeros_like(shares)
+                tables.count_patterns(trees, part.chosen, columns, len(encoded), counts)
+                with lock:  # whole numbers, so their order does not matter
+                    shares += counts
+            return columns, trees.predict(columns, len(encoded))
+
+        lock, step = threading.Lock(), max(1, min(PIECE, WORKING_CELLS // self._row_cells(background)))
+        pieces = (encoded for _, encoded in self._encoded(background, step))
+        for columns, prediction in ordered_map(work, pieces, threads if self._count > step else 1):
+            if len(self._shares) < len(self._parts[False]):
+                self._pieces.append((columns, len(prediction)))
+            centre = prediction[0] if centre is None else centre  # so that equal numbers have an exact mean
+            total += (prediction - centre).sum(axis=0)
+        for shares in self._shares.values():
+            shares /= self._count
+        return np.asarray(centre + total / self._count)
 
     def values(self, table: Table, threads: int, progress: bool | None) -> tuple[Floats, Floats]:
         """Shapley values (rows, players, outputs), and the predictions."""
-        return self._explain(table, threads, progress, False)
+        return self._explain(table, threads, progress, pairs=False)
 
     def interactions(self, table: Table, threads: int, progress: bool | None) -> tuple[Floats, Floats]:
         """Interactions (rows, players, players, outputs), and the predictions."""
-        return self._explain(table, threads, progress, True)
+        return self._explain(table, threads, progress, pairs=True)
 
     def _explain(
         self, table: Table, threads: int, progress: bool | None, pairs: bool
     ) -> tuple[Floats, Floats]:
-        trees, outputs = self._trees, len(self.baseline)
+        trees, outputs, parts = self._trees, len(self.baseline), self._parts[pairs]
         values = np.zeros((len(table), *[self._players] * (1 + pairs), outputs))
         prediction = np.empty((len(table), outputs))
-        chosen, real = np.flatnonzero(trees.widths), trees.players >= 0
-        used = trees.players[real]
+        shape = (outputs, 1 + pairs * len(trees.players), len(trees.players))
+        step, stop = self._step(table, threads, int(np.prod(shape)), parts), threading.Event()
 
-        def work(rows: slice) -> int:
-            count = rows.stop - rows.start
-            columns = trees.columns(self._reading.encode(table.take(rows)))
-            prediction[rows] = trees.predict(columns, count)
-            if not len(chosen):
-                return count
-            out = aligned((outputs, 1 + pairs * len(real), len(real), count))
-            if self._count:
-                add_by_hybrids(trees, chosen, self._others, self._count, columns, 0, out)
-                out /= self._count
-            else:
-                add_by_cover(trees, chosen, columns, 0, out)
-            if pairs:
-                both = (out[:, :-1] + out[:, :-1].swapaxes(1, 2)) / 2
-                diagonal = np.arange(len(real))
-                both[:, diagonal, diagonal] = out[:, -1] - both.sum(axis=1)
-                values[rows, used[:, None], used] = both[:, real][:, :, real].T
-            else:
-                values[rows, used] = out[:, 0, real].T
-            return count
+        def work(job: tuple[slice, Floats]) -> None:
+            rows, encoded = job
+            columns, out = trees.columns(encoded), aligned((*shape, len(encoded)))
+            prediction[rows] = trees.predict(columns, len(encoded))
+            for part in parts:
+                self._add(part, columns, out, stop, advance)
+            self._place(out, values[rows])
 
-        with progress_bar(len(table), "Explaining", progress) as advance:
-            for done in ordered_map(work, batches(len(table), 1, 1024), threads):
-                advance(done)
+        total = len(table) * sum(round(part.cost) * self._calls(part) for part in parts)
+        with progress_bar(total, "Explaining", progress) as advance:
+            for _ in ordered_map(work, self._encoded(table, step), threads if len(table) > step else 1, stop):
+                pass
         return values, prediction
+
+    def _row_cells(self, table: Table) -> int:
+        return table.width + self._reading.ensemble.n_features
+
+    def _step(self, table: Table, threads: int, cells: int, parts: list[Part]) -> int:
+        """The rows of a job: as many as memory and Ctrl-C allow, in equal shares for the threads."""
+        slowest = max((part.cost for part in parts), default=1.0)
+        memory = WORKING_CELLS // (threads * (cells + self._row_cells(table)))
+        most = max(1, min(CHUNK, memory, int(CALL_COST / slowest)))
+        unit = ROWS if most >= ROWS else 1
+        jobs = -(-len(table) // (most // unit * unit * threads)) * threads
+        return -(-len(table) // (jobs * unit)) * unit
+
+    def _encoded(self, table: Table, step: int) -> Iterator[tuple[slice, Floats]]:
+        """Runs on the caller's thread, since it calls the user's pipeline."""
+        size = max(1, WORKING_CELLS // 2 // (self._row_cells(table) * step)) * step
+        for batch in batches(len(table), 1, size):
+            encoded = self._reading.encode(table if len(table) <= size else table.take(batch))
+            for rows in batches(len(encoded), 1, step):
+                yield slice(batch.start + rows.start, batch.start + rows.stop), encoded[rows]
+
+    def _calls(self, part: Part) -> int:
+        return 1 if part.kernel in ("cover", "tables") else len(self._pieces)
+
+    def _add(self, part: Part, columns: Floats, out: Floats, stop: threading.Event, advance: Advance) -> None:
+        for call in range(self._calls(part)):
+            if stop.is_set():
+                return
+            if part.kernel == "cover":
+                add_by_cover(self._trees, part.chosen, columns, out)
+            elif part.kernel == "tables":
+                tables.add_by_tables(
+                    self._trees, part.chosen, self._table(part, out.shape[1] > 1), columns, out
+                )
+            else:
+                add = add_by_joins if part.kernel == "joins" else add_by_hybrids
+                add(self._trees, part.chosen, *self._pieces[call], 1 / self._count, columns, out)
+            advance(out.shape[3] * round(part.cost))
+
+    def _table(self, part: Part, pairs: bool) -> Floats:
+        """Threads that race here each make the same table."""
+        if not pairs and part in self._kept:
+            return self._kept[part]
+        table = tables.tabulate(self._widths[part], self._shares[part], pairs)
+        if not pairs and part in self._to_keep:
+            self._kept[part] = table
+        return table
+
+    def _place(self, out: Floats, values: Floats) -> None:
+        """From the kernels' layout and players to the result's. Player -1, the constants, has no place."""
+        players = self._trees.players
+        first = int(np.count_nonzero(players < 0))
+        real, own = players[first:], out[:, -1, first:]
+        if values.ndim == 3:
+            values[:, real] = own.T
+            return
+        both = out[:, first:-1, first:] + out[:, first:-1, first:].swapaxes(1, 2)
+        both /= 2
+        diagonal = np.arange(len(real))
+        both[:, diagonal, diagonal] = own - both.sum(axis=1)
+        values[:, real[:, None], real] = both.T

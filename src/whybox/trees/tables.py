@@ -1,0 +1,188 @@
+"""Shallow trees: a table for each leaf, with what it gives a row of each pattern.
+
+The tables come from the background's share of each pattern, so the cost is rows plus background,
+and not their product. Cover is the background that fails each player independently.
+
+If each player is known with chance t, a row of pattern A reaches the leaf with chance
+``F(A) = (1 - t)**|A| * Z(A)``, where Z sums ``share(B) * t**|B|`` over the patterns B that have no bit
+of A. The derivative by player j is ``(F(A) - F(A | j) / (1 - t)) / t``. Its integral over t is the
+Shapley value, and that of a second derivative is an interaction.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from whybox.arrays import Array, Floats, Ints
+from whybox.trees.jit import helper, lean_kernel
+from whybox.trees.lanes import CELLS, cells_at, count_bits, lane_sum, like, store
+from whybox.trees.lowering import Lowered, aligned
+from whybox.trees.patterns import leave, line_of, look_up, pattern_space, split
+
+WIDEST = 14  # players on a path; the CELLS points of the quadrature are exact up to 16
+BLOCK = 256  # rows whose cells stay in the fastest cache
+
+
+def leaf_widths(trees: Lowered, chosen: Ints) -> Ints:
+    """The number of players on the path of each leaf of the chosen trees, in the order of a walk."""
+    span = slice(trees.starts[chosen[0]], trees.starts[chosen[-1] + 1])
+    wanted = np.zeros(len(trees.widths), np.bool_)
+    wanted[chosen] = True
+    between = np.arange(chosen[0], chosen[-1] + 1)
+    inside = np.repeat(wanted[between], np.diff(trees.starts)[between])
+    return trees.nodes["width"][span][inside & trees.is_leaf[span]].astype(np.intp)
+
+
+def count_patterns(trees: Lowered, chosen: Ints, columns: Floats, count: int, counts: Floats) -> None:
+    """Add to ``counts``, which has a number for each pattern of each leaf, those of some rows."""
+    patterns = pattern_space(int(trees.depths[chosen].max()) + 1, BLOCK)
+    _count(trees.nodes, trees.starts, trees.sets, chosen, columns, count, patterns, counts)
+
+
+@lean_kernel
+def _count(
+    nodes: Array, starts: Ints, sets: Array, chosen: Ints, columns: Floats, rows: int, patterns: Array,
+    counts: Floats,
+) -> None:  # fmt: skip
+    for first in range(0, rows, BLOCK):
+        start, count = 0, min(BLOCK, rows - first)
+        for tree in chosen:
+            for i in range(starts[tree], starts[tree + 1]):
+                node = nodes[i]
+                if node.skip > i + 1:
+                    split(node, nodes[i + 1], columns, first, count, sets, patterns)
+                    continue
+                theirs, own = patterns[line_of(node)], counts[start:]
+                for r in range(count):
+                    own[theirs[r]] += 1.0
+                start += 1 << node.width
+
+
+def cover_shares(trees: Lowered, chosen: Ints, shares: Floats) -> None:
+    """Fill in the share of each pattern of each leaf, by cover."""
+    levels = int(trees.depths[chosen].max()) + 1
+    _cover_shares(trees.nodes, trees.starts, chosen, np.ones(levels), np.zeros((2, levels), np.intp), shares)
+
+
+@lean_kernel
+def _cover_shares(nodes: Array, starts: Ints, chosen: Ints, z: Floats, marks: Ints, shares: Floats) -> None:
+    slots, last, start = marks[0], marks[1], 0
+    for tree in chosen:
+        for i in range(starts[tree] + 1, starts[tree + 1]):
+            node = nodes[i]
+            z[node.depth], slots[node.depth] = z[node.earlier] * node.share, node.slot
+            if node.skip > i + 1:
+                continue
+            for level in range(1, node.depth + 1):
+                last[slots[level]] = level
+            shares[start] = 1.0
+            for slot in range(node.width):
+                for pattern in range(start, start + (1 << slot)):
+                    shares[pattern + (1 << slot)] = shares[pattern] * (1 - z[last[slot]])
+                    shares[pattern] *= z[last[slot]]
+            start += 1 << node.width
+
+
+def table_size(widths: Ints, pairs: bool) -> int:
+    """The numbers in the tables of leaves of these widths."""
+    return int((-(-(widths * (widths + 1) // 2 if pairs else widths) // CELLS) << widths).sum()) * CELLS
+
+
+def tabulate(widths: Ints, shares: Floats, pairs: bool) -> Floats:
+    """The tables of leaves of value 1, one after another, laid out as ``look_up`` reads them."""
+    table, most = aligned((table_size(widths, pairs),)), 1 << int(widths.max())
+    _tabulate(widths, shares, pairs, *_quadrature(), aligned((most, CELLS)), np.zeros((5, most)), table)
+    return table
+
+
+@functools.cache
+def _quadrature() -> tuple[Floats, Floats]:
+    """The points, and at [order - 1, e + 2] the weights for ``(1 - t)**e / t**order``."""
+    points, weights = np.polynomial.legendre.leggauss(CELLS)
+    t = (points + 1) / 2
+    return t, weights / 2 * (1 - t) ** np.arange(-2, WIDEST + 1)[:, None] / np.array([[t], [t * t]])
+
+
+@lean_kernel
+def _tabulate(
+    widths: Ints, shares: Floats, pairs: bool, points: Floats, rules: Floats, sums: Floats, integrals: Floats,
+    table: Floats,
+) -> None:  # fmt: skip
+    source = target = 0
+    for width in widths:
+        size = 1 << width
+        _disjoint_sums(shares[source:], width, points, sums)
+        for a in range(size):
+            z, power = cells_at(sums, (a, 0)), count_bits(a) + 2
+            for kind in range(5 if pairs else 2):  # of order 1 with two powers, and of order 2 with three
+                order = kind >= 2
+                integrals[kind, a] = lane_sum(z * cells_at(rules, (int(order), power - kind + 2 * order, 0)))
+        cell = 0
+        for slot in range(width):
+            j = 1 << slot
+            for other in range(0 if pairs else slot, slot + 1):
+                i, line = 1 << other, table[target + (cell // CELLS << width) * CELLS + cell % CELLS :]
+                if i == j:
+                    for a in range(size):
+                        line[np.uintp(a * CELLS)] = integrals[0, a] - integrals[1, np.uintp(a | j)]
+                else:
+                    for a in range(size):
+                        with_i = integrals[2, a] - integrals[3, np.uintp(a | i)]
+                        with_j = integrals[3, np.uintp(a | j)] - integrals[4, np.uintp(a | i | j)]
+                        line[np.uintp(a * CELLS)] = with_i - with_j
+                cell += 1
+        source += size
+        target += ((cell + CELLS - 1) // CELLS << width) * CELLS
+
+
+@helper
+def _disjoint_sums(shares: Floats, width: int, points: Floats, sums: Floats) -> None:
+    """Z at each point of the quadrature, from the background's patterns one bit at a time."""
+    t = cells_at(points, (0,))
+    for a in range(1 << width):
+        store(sums, (a, 0), like(t, shares[a]))
+    for slot in range(width):
+        bit = 1 << slot
+        for rest in range(1 << width - 1):
+            a = rest + (rest & -bit)
+            passed = cells_at(sums, (a, 0))
+            store(sums, (a, 0), passed + cells_at(sums, (a + bit, 0)) * t)
+            store(sums, (a + bit, 0), passed)
+
+
+def add_by_tables(trees: Lowered, chosen: Ints, table: Floats, columns: Floats, out: Floats) -> None:
+    """Add the chosen trees' part to ``out``, which is as for ``add_by_cover``."""
+    levels, width = int(trees.depths[chosen].max()) + 1, int(trees.widths[chosen].max())
+    rows = min(BLOCK, out.shape[3])
+    cells = aligned(((width * (width + 1) // 2 if out.shape[1] > 1 else width) + CELLS, rows)).ravel()
+    _look_up(
+        trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, table, columns,
+        np.zeros(levels, np.intp), pattern_space(levels, rows), cells, out,
+    )  # fmt: skip
+
+
+@lean_kernel
+def _look_up(
+    nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, table: Floats,
+    columns: Floats, path: Ints, patterns: Array, cells: Floats, out: Floats,
+) -> None:  # fmt: skip
+    for k in range(len(value)):
+        for first in range(0, out.shape[3], BLOCK):
+            start, count = 0, min(BLOCK, out.shape[3] - first)
+            for tree in chosen:
+                sink = out[first_output[tree] + k]
+                for i in range(starts[tree], starts[tree + 1]):
+                    node = nodes[i]
+                    path[node.depth], width = i, node.width
+                    if node.skip > i + 1:
+                        split(node, nodes[i + 1], columns, first, count, sets, patterns)
+                        continue
+                    groups = ((width * (width + 1) // 2 if len(sink) > 1 else width) + CELLS - 1) // CELLS
+                    if value[k, i]:
+                        look_up(
+                            table, start, groups, width, value[k, i], patterns[line_of(node)], count, cells
+                        )
+                    start += groups << width
+                    leave(nodes, path, node.depth, cells, sink, first, count)
