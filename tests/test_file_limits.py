@@ -1,0 +1,135 @@
+"""Absurd and damaged files get an error, and never a crash or a hang."""
+
+import gzip
+import random
+import subprocess
+import sys
+from contextlib import suppress
+
+import catboost
+import numpy as np
+import pytest
+
+import whybox as wb
+from tests.test_load_model import SAVED, chances, training
+from tests.test_read_table import SAME, TABLE, workbook
+from whybox.files import limits
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+PIECES = [
+    b'"',
+    b"\n",
+    b",",
+    b";",
+    b"\0",
+    b"-",
+    b"9" * 400,
+    b"e999",
+    b"%",
+    b"[" * 3000,
+    b"\xff",
+    b"\\ud800",
+    b"1/",
+]
+
+
+def damaged(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(data) + 1)
+        new = rng.choice([b"", rng.randbytes(1), rng.choice(PIECES), data[rng.randrange(at + 1) : at]])
+        data[at : at + rng.choice([0, 1, 1, len(new), 20])] = new
+    return bytes(data)
+
+
+def miscounted(data, rng):
+    """Damage that keeps a file's layout, and so gets past its parser."""
+    data = bytearray(data)
+    digits = [at for at, byte in enumerate(data) if chr(byte) in "0123456789\x01\x02\x03"]
+    for at in rng.sample(digits, 6):
+        data[at] = rng.choice(b"0123456789" if data[at] > 3 else b"\x00\x7f\xff")
+    return bytes(data)
+
+
+def test_damaged_tables(tmp_path, rounds=1200):
+    samples = [content.encode() if isinstance(content, str) else content for content in SAME.values()]
+    samples += [TABLE.to_parquet(), workbook([list(TABLE), *TABLE.astype(object).to_numpy().tolist()])] * 3
+    rng, read = random.Random(0), 0
+    for _ in range(rounds):
+        (path := tmp_path / "table").write_bytes(damaged(rng.choice(samples), rng))
+        with suppress(wb.WhyboxError):
+            read += len(wb.read_table(path)) > 0
+    assert 0.1 * rounds < read < 0.9 * rounds
+
+
+@pytest.mark.parametrize(
+    "name", ["early.json", "booster.ubj", "lightgbm.txt", "histogram.skops", "catboost.cbm"]
+)
+def test_damaged_models(tmp_path, name, rounds=3):
+    (X, y), path = training(), tmp_path / name
+    if name in SAVED:
+        SAVED[name][1](SAVED[name][0](), path)
+    else:
+        model = catboost.CatBoostClassifier(4, cat_features=list(X)[1:], verbose=0, allow_writing_files=False)
+        model.fit(X, y).save_model(path)
+    sound, rng = path.read_bytes(), random.Random(0)
+    path.write_bytes(sound[: len(sound) // 2])
+    with pytest.raises(wb.WhyboxError):
+        wb.load_model(path)
+    for turn in range(rounds):
+        path.write_bytes((damaged if turn % 3 == 2 else miscounted)(sound, rng))
+        with suppress(wb.WhyboxError):
+            assert np.isfinite(chances(wb.load_model(path), X)).all()
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_CELLS", b"a,b\n" + b"1,2\n" * 60),
+        ("MAX_CELLS", TABLE.sample(20, replace=True).to_parquet()),
+        ("MAX_UNPACKED", workbook([["a"], [1]])),
+        ("MAX_UNPACKED", gzip.compress(b"a\n" + b"1\n" * 100)),
+    ],
+    ids=["text", "parquet", "workbook", "gzip"],
+)
+def test_a_table_past_a_limit_says_what_to_do(tmp_path, monkeypatch, limit, content):
+    monkeypatch.setattr(limits, limit, 100)
+    (tmp_path / "table").write_bytes(content)
+    with pytest.raises(wb.WhyboxError, match=r"over the limit of 100 .*(read in parts|as CSV)"):
+        wb.read_table(tmp_path / "table")
+
+
+CAPPED = """
+import resource, sys
+import whybox as wb
+readers = wb.read_table, wb.load_model
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 500_000_000,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for path in sys.argv[1:]:
+    try:
+        readers[path.endswith("model")](path)
+    except wb.WhyboxError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_the_real_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
+    bomb = gzip.compress((b"1" * 999 + b"\n") * 10_000) * 201
+    files = {
+        "bomb": (bomb, "unpacks to over the limit"),
+        "model": (bomb, "unpacks to over the limit"),
+        "line": (gzip.compress(b"x" * 10_000_000) * 60, "over the limit of 16,000,000 characters"),
+        "columns": (b"a," * 2_000_000 + b"\n", "columns, over the limit"),
+        "blank": (b"a\n" + b"\n" * 3_000_000, "empty lines"),
+        "quote": (b'a,b\n1,"' + b"x\n" * 1_000_000, "a cell over the limit"),
+        "deep": (b'{"a":' + b"[" * 1_000_000, "too deep"),
+    }
+    for name, (content, _) in files.items():
+        (tmp_path / name).write_bytes(content)
+    run = subprocess.run([sys.executable, "-c", CAPPED, *files], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    for line, (_, message) in zip(run.stdout.splitlines(), files.values(), strict=True):
+        assert message in line
