@@ -86,7 +86,16 @@ class ArrayStore(Store):
         return self._new(np.stack([self.cells[rows, j] for j, rows in enumerate(sources)], axis=1))
 
     def mix(self, other: ArrayStore, rows: Ints, donors: Ints, keep: Bools) -> ArrayStore:
-        return self._new(np.where(keep, self.cells[rows], other.cells[donors]).reshape(-1, self.shape[1]))
+        own, theirs = self.cells[rows], other.cells[donors]
+        if own.shape == keep.shape and keep.shape[1:-1] == (1,) and theirs.ndim == 2 and len(theirs) >= 8:
+            # Each mask meets all donors: copying them and overwriting columns takes half the time.
+            mixed = np.empty((len(own), *theirs.shape), np.result_type(own, theirs))
+            mixed[:] = theirs
+            masks, columns = np.nonzero(keep[:, 0])
+            mixed[masks, :, columns] = own[masks, :, columns]
+        else:
+            mixed = np.where(keep, own, theirs)
+        return self._new(mixed.reshape(-1, self.shape[1]))
 
     def replace(self, columns: Mapping[int, Column], rows: Ints) -> ArrayStore:
         written = {j: _write(column, self.cells[:, j]) for j, column in columns.items()}

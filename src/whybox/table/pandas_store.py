@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from whybox.arrays import Array, Floats, Ints
+from whybox.arrays import Array, Bools, Floats, Ints
 from whybox.errors import WhyboxError, listing
 from whybox.table.column import Column, microseconds, objects, plain
 from whybox.table.store import Store
@@ -193,6 +193,14 @@ class PandasStore(Store):
 
     def gather(self, sources: Iterable[Ints]) -> PandasStore:
         return self._new(cells.take(rows) for cells, rows in zip(self._cells, sources, strict=True))
+
+    def mix(self, other: PandasStore, rows: Ints, donors: Ints, keep: Bools) -> PandasStore:
+        if not all(isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" for cells in self._cells):
+            return super().mix(other, rows, donors, keep)
+        pairs = enumerate(zip(self._cells, other._cells, strict=True))
+        return self._new(
+            np.where(keep[..., j], own[rows], theirs[donors]).ravel() for j, (own, theirs) in pairs
+        )
 
     def replace(self, columns: Mapping[int, Column], rows: Ints) -> PandasStore:
         return self._new(
