@@ -49,6 +49,14 @@ class Pairs:
             chosen[np.flatnonzero(sizes == size)[:wanted]] = True
         return chosen
 
+    def redundant(self) -> bool:
+        """Whether the pairs tell all players apart, even without any one of them, as errors require."""
+        count, players = self.members.shape
+        if count > 200:  # only a small draw can fail
+            return True
+        basis, sizes, _ = np.linalg.svd(self.signs, full_matrices=False)
+        return bool(sizes[players - 1] > 1e-6 and (basis**2).sum(axis=1).max() < 1 - 1e-6)
+
     @property
     def signs(self) -> Floats:
         return np.where(self.members, 1.0, -1.0)

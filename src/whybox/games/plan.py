@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from whybox.arrays import generator
 from whybox.errors import WhyboxError, check_count
 from whybox.games.exact import MAX_EXACT_PLAYERS, Enumeration
@@ -145,8 +143,7 @@ def _estimator(method: str, players: int, budget: int, random_state: int) -> Sol
         return Orders(players, (budget - 2) // (2 * players - 2), rng)
     draw = Pairs.uniform if method == "banzhaf" else Pairs.by_size
     pairs = draw(players, budget // 2, rng)
-    # On a small budget, a draw can fail to tell two players apart.
-    while players < 200 and np.linalg.matrix_rank(pairs.signs.T @ pairs.signs, hermitian=True) < players:
+    while not pairs.redundant():
         pairs = draw(players, budget // 2, rng)
     # With many players, the linear part uses up the pairs that a process could be fitted to.
     if method == "gp" and players <= CORE_PAIRS // 4:

@@ -15,7 +15,7 @@ import numpy as np
 from whybox.arrays import Bools, Floats, batches
 from whybox.games.least_squares import LeastSquares
 from whybox.games.pairs import PairedSolver, Pairs
-from whybox.games.solver import apply
+from whybox.games.solver import apply, small_sample_factor
 
 DECAYS = (0.5, 1.5, 3.0)  # rho times the number of players; one fixed value loses on threshold games
 NUGGET = 1e-6
@@ -52,7 +52,7 @@ class Fit:
         shares = _shares(pairs, rho)
         self.values = 2 * self.slopes + shares.T @ self.precision
         self.noise = self.values**2 * (1 - pairs.sampled)
-        self.noise *= self._caution(rho, kernel, shares)
+        self.noise *= self._caution(rho, kernel, shares) * small_sample_factor(len(signs) - players) ** 2
 
     def kernel(self, signs: Floats) -> Floats:
         """The covariance of other coalitions with the fitted ones."""
