@@ -118,10 +118,11 @@ for path in sys.argv[1:]:
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_the_real_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     bomb = gzip.compress((b"1" * 999 + b"\n") * 10_000) * 201
+    header = gzip.compress(",".join(f"c{j}" for j in range(1000)).encode() + b"\n")
     files = {
-        "bomb": (bomb, "unpacks to over the limit"),
-        "model": (bomb, "unpacks to over the limit"),
-        "line": (gzip.compress(b"x" * 10_000_000) * 60, "over the limit of 16,000,000 characters"),
+        "model": (bomb, "over the limit of 2,000,000,000 bytes"),
+        "cells": (header + gzip.compress((b"1," * 999 + b"1\n") * 10_000) * 21, "200,000,000 cells"),
+        "line": (gzip.compress(b"x" * 10_000_000) * 2, "over the limit of 16,000,000 characters"),
         "columns": (b"a," * 2_000_000 + b"\n", "columns, over the limit"),
         "blank": (b"a\n" + b"\n" * 3_000_000, "empty lines"),
         "quote": (b'a,b\n1,"' + b"x\n" * 1_000_000, "a cell over the limit"),

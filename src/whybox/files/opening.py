@@ -17,6 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from whybox.atomic import PathLike
 from whybox.errors import WhyboxError, first_line, listing, suggestion
 from whybox.files import limits
@@ -71,7 +73,7 @@ def first_bytes(path: Path, count: int = 4096) -> bytes:
 def check_unpacked(path: Path, size: int, cure: str = limits.READ_IN_PARTS) -> None:
     """Refuse a file that unpacks to more than the limit."""
     if size > limits.MAX_UNPACKED:
-        raise WhyboxError(f"{path} unpacks to over the limit of {limits.MAX_UNPACKED:,} bytes; {cure}.")
+        raise WhyboxError(f"{path} holds over the limit of {limits.MAX_UNPACKED:,} bytes; {cure}.")
 
 
 def archive_members(path: Path) -> dict[str, int]:
@@ -104,6 +106,9 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str | None, notes: Notes, whole: bool) -> None:
         self.path = path
+        self.line_ends = 0  # counted only in a file that is read whole
+        if whole:
+            check_unpacked(path, path.stat().st_size)
         with unpacked(path) as stream:
             start = stream.read(4096)
         self.encoding = encoding or declared_encoding(start) or ""
@@ -121,10 +126,11 @@ class TextFile:
                 size += len(piece)
                 if whole:
                     check_unpacked(self.path, size)
+                    self.line_ends += np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n"))
                 if len(evidence) >= _EVIDENCE:
                     continue
                 # Cut at a line's end or else a separator, so as not to cut a character in two.
-                end = max(piece.rfind(b"\n"), piece.rfind(b"\r"), piece.rfind(b","), 0) or len(piece)
+                end = next((at for mark in b"\n\r," if (at := piece.rfind(mark)) > 0), len(piece))
                 piece, rest = rest + piece[:end], piece[end:]
                 if not piece.isascii():
                     for line in piece.splitlines():

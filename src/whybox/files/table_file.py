@@ -41,7 +41,7 @@ class TableFile:
         self.columns = Names(self.names, self.path)
         self._position = {name: j for j, name in enumerate(self.names)}
         if whole:
-            self._check_size(self.rows or 0)
+            _check_size(self.path, self.rows or 0, self._source)
         first = next(self._source.blocks, None)
         if first is None or not self.names:
             raise WhyboxError(f"{self.path} has a header but no rows; give a file with at least one.")
@@ -103,7 +103,7 @@ class TableFile:
         for block in chain([self._first], self._source.blocks):
             rows += len(block.lines)
             if self._whole:
-                self._check_size(rows)
+                _check_size(self.path, rows, self._source)
             typed = {}
             for name, reader in readers.items():
                 column = block.columns[self._position[name]]
@@ -120,12 +120,6 @@ class TableFile:
             )
         # Not every model takes pandas' own missing value.
         return column.astype(np.float64) if want and not isinstance(column.dtype, np.dtype) else column
-
-    def _check_size(self, rows: int) -> None:
-        if rows * len(self.names) > limits.MAX_CELLS:
-            raise WhyboxError(
-                f"{self.path} has over the limit of {limits.MAX_CELLS:,} cells; {limits.READ_IN_PARTS}."
-            )
 
 
 def _open(path: Path, options: Options, notes: Notes, whole: bool) -> Source:
@@ -145,11 +139,20 @@ def _open(path: Path, options: Options, notes: Notes, whole: bool) -> Source:
     # Also below a comment, so that the error names that line.
     if array or re.match(r'((//|#|```).*\s+)?\{\s*["}]', top):
         _refuse(options, path, "JSON", ("separator", "header", "sheet"))
-        return open_json(file, array, whole)
-    if top.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
+        source = open_json(file, array, whole)
+    elif top.lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
         raise WhyboxError(f"{path} is a web page or XML, not a table; save the table as CSV or xlsx.")
-    _refuse(options, path, "text", ("sheet",))
-    return open_delimited(file, options, notes)
+    else:
+        _refuse(options, path, "text", ("sheet",))
+        source = open_delimited(file, options, notes)
+    if whole and not array:
+        _check_size(path, file.line_ends, source)
+    return source
+
+
+def _check_size(path: Path, rows: int, source: Source) -> None:
+    if rows * len(source.names) > limits.MAX_CELLS:
+        raise WhyboxError(f"{path} has over the limit of {limits.MAX_CELLS:,} cells; {limits.READ_IN_PARTS}.")
 
 
 def _refuse(options: Options, path: Path, what: str, keywords: tuple[str, ...]) -> None:
