@@ -45,26 +45,29 @@ class TreeEnsemble:
 
     def leaves(self, rows: Floats) -> Ints:
         """The leaf that each row reaches in each tree, (rows, trees). Plain NumPy, for a few rows."""
-        trees = len(self.first_output)
-        node = np.tile(self.starts[:-1].astype(np.intp), len(rows))
+        trees, cells = len(self.first_output), np.ravel(rows)
+        # Tree by tree, so that the nodes in use stay in the processor's cache.
+        node = np.repeat(self.starts[:-1].astype(np.intp), len(rows))
         moving = np.flatnonzero(self.left[node] >= 0)
+        at, first_cell = node[moving], moving % len(rows) * rows.shape[1]
+        gaps = np.isnan(cells).any()
         while len(moving):
-            at = node[moving]
-            x = rows[moving // trees, self.feature[at]]
-            left = x <= self.threshold[at]
+            x = cells.take(first_cell + self.feature.take(at))
+            left = x <= self.threshold.take(at)
             if len(self.category_sets):
-                sets = np.flatnonzero(self.category_set[at] >= 0)
-                code = x[sets]
-                known = (code >= 0) & (code < self.category_sets.shape[1]) & (code == np.floor(code))
-                left[sets] = False
-                left[sets[known]] = self.category_sets[
-                    self.category_set[at[sets[known]]], code[known].astype(np.intp)
-                ]
-            gaps = np.flatnonzero(np.isnan(x))
-            left[gaps] = self.missing_left[at[gaps]]
-            node[moving] = at = np.where(left, self.left[at], self.right[at])
-            moving = moving[self.left[at] >= 0]
-        return node.reshape(len(rows), trees)
+                sets = np.flatnonzero(self.category_set.take(at) >= 0)
+                left[sets] = self._listed(at[sets], x[sets])
+            if gaps:
+                left |= np.isnan(x) & self.missing_left.take(at)
+            node[moving] = at = np.where(left, self.left.take(at), self.right.take(at)).astype(np.intp)
+            going = np.flatnonzero(self.left.take(at) >= 0)
+            if len(going) < len(at):
+                moving, at, first_cell = moving.take(going), at.take(going), first_cell.take(going)
+        return node.reshape(trees, len(rows)).T
+
+    def _listed(self, nodes: Ints, code: Floats) -> Bools:
+        known = (code >= 0) & (code < self.category_sets.shape[1]) & (code == np.floor(code))
+        return known & self.category_sets[self.category_set[nodes], np.where(known, code, 0).astype(np.intp)]
 
     def predict(self, rows: Floats) -> Floats:
         """The sum of the trees for encoded rows, (rows, outputs)."""

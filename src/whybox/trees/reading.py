@@ -49,7 +49,7 @@ class Reading:
         Raises a ``WhyboxError`` for a cell that the model refuses, and :class:`Unreadable` if these
         rows disprove the reading.
         """
-        parts = list(batches(len(table), table.width + len(self._columns.source), ENCODED_CELLS))
+        parts = self._parts(table)
         if len(parts) == 1:
             return self._batch(table)
         encoded = np.empty((len(table), self.ensemble.n_features))
@@ -63,7 +63,10 @@ class Reading:
             self._columns.verify(table)
         except MixedColumns as error:
             raise Unreadable(str(error)) from error
-        self._screen(table, given)
+        kinds, odd = self._news(table, given)
+        if len(odd):
+            self._check(table.take(odd))
+            self._accept(kinds)
         return self._features(table, given)
 
     def _features(self, table: Table, given: Any) -> Floats:
@@ -77,17 +80,35 @@ class Reading:
                 f"These rows cannot be coded for the model's trees ({first_line(error)})."
             ) from error
 
-    def _screen(self, table: Table, given: Any) -> None:
-        """Check one row for each kind of cell that the model has not been asked about yet."""
+    def _news(self, table: Table, given: Any) -> tuple[set[Hashable], Ints]:
+        """The kinds of cell that the model has not been asked about yet, and a row for each."""
         try:
             found = oddities(given)
         except WhyboxError:  # cells that only the model can read
-            return self._check(table)
-        if new := found.keys() - self._accepted:
-            self._check(table.take(sorted({found[kind] for kind in new})))
-            if len(self._accepted) < REMEMBERED_ODDITIES:
-                self._accepted |= new
-        return None
+            return set(), np.arange(len(table))
+        new = found.keys() - self._accepted
+        return new, np.array(sorted({found[kind] for kind in new}), np.intp)
+
+    def _accept(self, kinds: set[Hashable]) -> None:
+        if len(self._accepted) < REMEMBERED_ODDITIES:
+            self._accepted |= kinds
+
+    def _vet(self, tables: list[Table]) -> None:
+        """Check odd rows, a sample and mixes, all in one call of the model."""
+        samples, kinds = [], set()
+        for seed, table in enumerate((tables * 2)[:2]):
+            rows = [sample_rows(len(table), CHECKED_ROWS, seed)]
+            for part in self._parts(table) if seed < len(tables) else ():
+                some = table if part == slice(0, len(table)) else table.take(part)
+                new, odd = self._news(some, self._columns.transform(some))
+                kinds |= new
+                rows.append(part.start + odd)
+            samples.append(table.take(np.unique(np.concatenate(rows))))
+        self._check(_with_mixes(*align(*samples)))
+        self._accept(kinds)
+
+    def _parts(self, table: Table) -> list[slice]:
+        return list(batches(len(table), table.width + len(self._columns.source), ENCODED_CELLS))
 
     def _check(self, table: Table) -> None:
         """Compare the sum of the trees with the model's own answer."""
@@ -115,22 +136,16 @@ def read_trees(predictor: Predictor, table: Table, background: Table | None = No
             "These rows are too alike to show which column is behind each of the pipeline's features."
         )
     reading = Reading(predictor, trees, columns)
-    tables = [table] if background is None or background is table else [table, background]
-    for rows in tables:
-        for part in batches(len(rows), rows.width + len(columns.source), ENCODED_CELLS):
-            some = rows if part == slice(0, len(rows)) else rows.take(part)
-            reading._screen(some, columns.transform(some))
-    reading._check(_samples_and_mixes(tables))
+    reading._vet([table] if background is None or background is table else [table, background])
     return reading
 
 
-def _samples_and_mixes(tables: list[Table]) -> Table:
-    own, other = align(
-        *(t.take(sample_rows(len(t), CHECKED_ROWS, seed)) for seed, t in enumerate((tables * 2)[:2]))
-    )
+def _with_mixes(own: Table, other: Table) -> Table:
     rng, count = generator(0), 2 * CHECKED_ROWS
     keep = rng.random((count, own.width)) < 0.5
-    mixes = own.mix(other, np.arange(count) % len(own), rng.integers(len(other), size=count), keep)
+    mixes = own.mix(
+        other, np.resize(rng.permutation(len(own)), count), rng.integers(len(other), size=count), keep
+    )
     return own.stack(other).stack(mixes)
 
 

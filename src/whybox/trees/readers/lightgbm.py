@@ -98,11 +98,12 @@ def lines_by_key(text: str) -> dict[str, list[str]]:
 
 def joined(lines: list[str], dtype: type = np.int64) -> Array:
     """The numbers on some lines, end to end."""
-    return np.array(" ".join(lines).split(), dtype)
+    text = " ".join(lines).strip()
+    return np.loadtxt([text], dtype, comments=None, ndmin=1) if text else np.zeros(0, dtype)
 
 
 def _leaf_counts(lines: list[str]) -> Array:
-    return np.array(" ".join(line or "1" for line in lines).split(), np.int64)  # a lone leaf may have none
+    return joined([line or "1" for line in lines])  # a lone leaf may have none
 
 
 def _members(lines: dict[str, list[str]], starts: Ints, nodes: Ints, threshold: Floats) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -139,5 +139,12 @@ class _Cells:
             return range(len(levels))
         code = {label: code for code, label in enumerate(self.labels[j])}
         if isinstance(self.labels[j][0], bytes):
-            levels = [str(level).encode() for level in levels]
+            levels = max(_spellings(levels), key=lambda spelt: sum(level in code for level in spelt))
         return [code.get(level, -1) for level in levels]
+
+
+def _spellings(levels: Sequence[Any]) -> tuple[list[bytes], list[bytes]]:
+    """Labels as bytes; and as XGBoost 3.2 has them, which cuts their bytes where characters would end."""
+    texts = list(map(str, levels))
+    together, ends = "".join(texts).encode(), accumulate(map(len, texts), initial=0)
+    return [text.encode() for text in texts], [together[start:stop] for start, stop in pairwise(ends)]
