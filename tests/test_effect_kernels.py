@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox as wb
@@ -139,20 +141,11 @@ def test_a_model_that_cannot_be_read_falls_back_and_says_so():
         wb.partial_dependence(case.model, case.X, "a", method="tree")
 
 
-class Capped(HistGradientBoostingClassifier):
-    def predict_proba(self, X):
-        return np.where(np.asarray(X)[:, :1] > 50, 0.5, super().predict_proba(X))
-
-
-class Shifted(RandomForestRegressor):
-    def predict(self, X):
-        return super().predict(X) + (np.asarray(X)[:, 0] > 50)
-
-
-@pytest.mark.parametrize("model", [Capped(max_iter=5), Shifted(3)])
-def test_a_model_that_leaves_its_trees_only_on_the_grid(model):
+def test_a_pipeline_that_mixes_columns_only_on_the_grid():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
-    model.fit(X, X.a > 0)
+    step = FunctionTransformer(lambda X: X.assign(b=X.b.where(X.a != 100, 9.0)))
+    model = make_pipeline(step, RandomForestRegressor(3, random_state=0)).fit(X, X.a + X.b)
+    assert wb.partial_dependence(model, X, "a").method == "tree"
     options = {"grid": {"a": [0, 100]}, "off_data": False}
     with pytest.warns(wb.WhyboxWarning, match="more slowly"):
         effects = wb.partial_dependence(model, X, "a", **options)

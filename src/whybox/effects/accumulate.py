@@ -82,7 +82,7 @@ class Accumulation:
         rows, cell, size = np.nonzero(present)[1], cells[present], math.prod(self._cells)
         weight, count = self._weights[rows], np.bincount(cell, minlength=size)
         mass = np.bincount(cell, weight, size)
-        share, donor, standing = weight / mass[cell], self._donors(count > 0), self._standing()
+        share, donor = weight / mass[cell], self._donors(count > 0)
         # A cell's own mean hugs its rows. A lone row has none, and is compared with all the others.
         lone, widen = count[cell] == 1, np.sqrt(count / np.maximum(1, count - 1))[cell]
         for k, change in enumerate(changes[present].T):
@@ -91,7 +91,7 @@ class Accumulation:
                 share * widen * (change - np.where(lone, np.average(change, weights=weight), mean[cell]))
             )
             noise = np.bincount(group[rows] * size + cell, scatter, GROUPS * size).reshape(GROUPS, size)
-            sums = self._accumulate(np.vstack([mean, noise])[:, donor], mass.reshape(self._cells), standing)
+            sums = self._accumulate(np.vstack([mean, noise])[:, donor])
             values[..., k], errors[..., k] = sums[0], np.sqrt((sums[1:] ** 2).sum(axis=0))
         back = np.ix_(*(np.argsort(ladder.order) for ladder in self._ladders))
         return values[back], errors[back], int((count == 0).sum())
@@ -106,42 +106,43 @@ class Accumulation:
         nearest = distance_transform_edt(empty, return_distances=False, return_indices=True)
         return np.asarray(np.ravel_multi_index(tuple(nearest), self._cells)).ravel()
 
-    def _standing(self) -> Floats:
-        """The rows' weight shared among the rungs around them, so that it averages an effect over the data."""
-        heights = [ladder.height[self.used] for ladder in self._ladders]
-        lower = [
-            np.minimum(h.astype(np.intp), cells - 1) for h, cells in zip(heights, self._cells, strict=True)
-        ]
-        standing = np.zeros(math.prod(self._rungs))
-        for corner in self._corners:
-            weight = self._weights[self.used]
-            for height, low, up in zip(heights, lower, corner, strict=True):
-                weight = weight * (height - low if up else 1 - (height - low))
-            rung = np.ravel_multi_index(
-                [low + up for low, up in zip(lower, corner, strict=True)], self._rungs
-            )
-            standing += np.bincount(rung, weight, len(standing))
-        return np.asarray(standing / standing.sum())
+    def _weigh(self, rows: Bools, steps: dict[int, Ints]) -> Floats:
+        """The rows' weight by step on some ladders, and on the others shared between the rungs around them."""
+        options = []
+        for side, ladder in enumerate(self._ladders):
+            height = ladder.height[rows]
+            low = np.minimum(height.astype(np.intp), self._cells[side] - 1)
+            around = [(low, 1 - (height - low)), (low + 1, height - low)]
+            options.append([(steps[side][rows], np.ones(len(low)))] if side in steps else around)
+        shape = [count - (side in steps) for side, count in enumerate(self._rungs)]
+        total = np.zeros(shape)
+        for parts in itertools.product(*options):
+            places, shares = zip(*parts, strict=True)
+            np.add.at(total, places, self._weights[rows] * np.prod(shares, axis=0))
+        return total
 
-    def _accumulate(self, means: Floats, mass: Floats, standing: Floats) -> Floats:
+    def _crossings(self, side: int) -> Floats:
+        """(steps of one ladder, rungs of the other): where the rows that measure each step stand."""
+        ways = self._ladders[side].steps.T
+        weights = np.sum([self._weigh(self.used & (steps >= 0), {side: steps}) for steps in ways], axis=0)
+        weights = weights.T if side else weights
+        total = weights.sum(axis=1, keepdims=True)
+        return np.asarray(
+            np.divide(weights, total, out=np.full(weights.shape, 1 / weights.shape[1]), where=total > 0)
+        )
+
+    def _accumulate(self, means: Floats) -> Floats:
         """The linear map from (sets, cells) of mean changes to (sets, *rungs) of centred effects."""
         sums = means.reshape(-1, *self._cells)
         for side in range(1, sums.ndim):
             sums = _climb(sums, side)
-        if mass.ndim == 2:
-            first, second = _first_order(sums, mass), _first_order(sums.swapaxes(1, 2), mass.T)
+        if len(self._ladders) == 2:  # take out the surface's own first-order effects
+            first = _climb((np.diff(sums, axis=1) * self._crossings(0)).sum(axis=2), 1)
+            second = _climb((np.diff(sums, axis=2) * self._crossings(1).T).sum(axis=1), 1)
             sums = sums - first[:, :, None] - second[:, None, :]
-        flat = sums.reshape(len(sums), -1)
-        return np.asarray(flat - (flat @ standing)[:, None]).reshape(sums.shape)
+        flat, standing = sums.reshape(len(sums), -1), self._weigh(self.used, {}).ravel()
+        return np.asarray(flat - (flat @ standing / standing.sum())[:, None]).reshape(sums.shape)
 
 
 def _climb(steps: Floats, side: int) -> Floats:
     return np.insert(steps.cumsum(axis=side), 0, 0, axis=side)
-
-
-def _first_order(surfaces: Floats, mass: Floats) -> Floats:
-    """The surfaces' own accumulated effect along their first feature."""
-    rise = np.diff(surfaces, axis=1)
-    middle, total = (rise[:, :, 1:] + rise[:, :, :-1]) / 2, mass.sum(axis=1, keepdims=True)
-    shares = np.divide(mass, total, out=np.full(mass.shape, 1 / mass.shape[1]), where=total > 0)
-    return _climb((middle * shares).sum(axis=2), 1)

@@ -21,7 +21,9 @@ POINTS = 50
 MAX_POINTS = 10_000
 MAX_PAIR_POINTS = 1_000_000
 MOST_LEVELS = 50  # categories kept, unless more points are asked for
-HEAVY_TAIL = 0.2  # the middle 90% of the rows span less than this share of the range
+# A tail is long if the middle 90% of the rows span less than this share of the range.
+SQUASHED_PLOT = 0.3
+SQUASHED_GRID = 0.2
 SHAPE_ROWS = 20_000  # rows that are enough to see a column's shape
 
 _DATE_STEPS = (86_400e6, 1e6, 1e3, 1.0)  # a day, a second and so on, in microseconds
@@ -54,15 +56,24 @@ class Axis:
             place = np.full(len(self.points.levels) + 1, -1)
             place[points[~np.isnan(points)].astype(np.intp)] = np.flatnonzero(~np.isnan(points))
             return place[np.nan_to_num(x, nan=-1).astype(np.intp)]
-        order = np.argsort(points)
-        ordered = points[order]
-        gaps = np.diff(ordered) if len(ordered) > 1 else np.zeros(1)
-        inside = (x >= ordered[0] - gaps[0] / 2) & (x <= ordered[-1] + gaps[-1] / 2)
-        return np.where(inside, order[np.searchsorted(ordered[:-1] + np.diff(ordered) / 2, x)], -1)
+        order, borders = self._cells()
+        return np.concatenate([[-1], order, [-1]])[np.searchsorted(borders, x)]
+
+    def _cells(self) -> tuple[Ints, Floats]:
+        """The points in ascending order, and the borders around them. A cell includes its upper one."""
+        order = np.argsort(self.points.numbers)
+        ordered = self.points.numbers[order]
+        halves = np.diff(ordered) / 2 if len(ordered) > 1 else np.zeros(1)
+        lowest = np.nextafter(ordered[0] - halves[0], -np.inf)
+        borders = np.append(lowest, ordered + np.append(halves, halves[-1])[: len(ordered)])
+        return order, np.nan_to_num(borders, nan=-np.inf)
 
 
 def count_rows(axes: Sequence[Axis], weights: Floats | None) -> Array:
     """The rows, or their weight, nearest to each point of one axis or of a pair."""
+    if len(axes) == 1 and weights is None and not axes[0].data.discrete:  # sorting is quicker than searching
+        order, borders = axes[0]._cells()
+        return np.diff(np.searchsorted(np.sort(axes[0].data.numbers), borders, "right"))[np.argsort(order)]
     shape, places = tuple(map(len, axes)), [axis.nearest() for axis in axes]
     near = np.min(places, axis=0) >= 0
     cells = np.ravel_multi_index([place[near] for place in places], shape)
@@ -120,7 +131,7 @@ def spaced_axis(
             points = np.quantile(x, shares, method="inverted_cdf", weights=weights)
         elif spacing == "quantile":
             points = np.quantile(ordered, shares)
-        elif spacing == "auto" and stretch:
+        elif spacing == "auto" and stretch and _bulk(ordered) < SQUASHED_GRID:
             centre, width = stretch
             points = centre + width * np.sinh(
                 np.linspace(*np.arcsinh((points[[0, -1]] - centre) / width), count)
@@ -151,16 +162,22 @@ def _step(column: Column, x: Floats) -> float:
     return float((x == np.rint(x)).all())
 
 
+def _bulk(ordered: Floats) -> float:
+    """The share of the range that the middle 90% of the rows span."""
+    tail, whole = round(0.05 * (len(ordered) - 1)), ordered[-1] - ordered[0]
+    return float((ordered[-1 - tail] - ordered[tail]) / whole) if whole else 1.0
+
+
 def _stretch(column: Column, ordered: Floats) -> Stretch:
     """How to spread out the bulk of a column whose tail would take up its axis."""
     if column.kind == "date" or column.discrete or len(ordered) < 2:
         return None
-    low, centre, high = ordered[(np.array([0.05, 0.5, 0.95]) * (len(ordered) - 1)).round().astype(int)]
-    if high - low >= HEAVY_TAIL * (ordered[-1] - ordered[0]):
+    centre = ordered[len(ordered) // 2]
+    if _bulk(ordered) >= SQUASHED_PLOT:
         return None
     others = ordered[ordered != centre]
-    width = np.median(np.abs(others[:: 1 + len(others) // SHAPE_ROWS] - centre))
-    return (float(centre), float(width)) if ordered[-1] - ordered[0] > 8 * width else None
+    width = 2 * np.median(np.abs(others[:: 1 + len(others) // SHAPE_ROWS] - centre))
+    return (float(centre), float(width)) if ordered[-1] - ordered[0] > 6 * width else None
 
 
 def _given_axis(table: Table, j: int, values: Iterable[Any]) -> Axis:

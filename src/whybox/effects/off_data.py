@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from whybox.arrays import Bools, Floats, Ints, sample_rows
-from whybox.errors import WhyboxError, listing
+from whybox.errors import WhyboxError
 from whybox.results.effect import OFF_DATA_HIGH
 from whybox.table import Column, Table
 
@@ -178,9 +178,9 @@ class OffData:
 
     def _note(self, grids: Mapping[int, Column], related: Mapping[int, float], shares: Floats) -> str:
         ranked = sorted(related, key=lambda j: -related[j])
-        strong = [j for j in ranked[:3] if related[j] >= related[ranked[0]] / 3]
+        strong = [j for j in ranked[:2] if related[j] >= related[ranked[0]] / 3]
         names = self._table.names
-        outside = listing(names[j] for j in strong if j not in grids)
+        outside = " and ".join(repr(names[j]) for j in strong if j not in grids)
         subject = " and ".join(repr(names[j]) for j in grids)
         if len(grids) == 1:
             relation = f"{subject} is correlated with {outside}"

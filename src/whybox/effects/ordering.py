@@ -32,8 +32,7 @@ def order_levels(table: Table, j: int, level: Ints, count: int, random_state: in
             continue
         if other != j:
             distance += _distances(column.like(column.numbers[rows]), level[rows], count)
-    if not distance.any():
-        return np.arange(count)
+    distance += 1e-8 * np.abs(np.arange(count)[:, None] - np.arange(count))  # ties keep the column's order
     squares = distance**2 - (distance**2).mean(axis=0)
     place = np.linalg.eigh(squares - squares.mean(axis=1, keepdims=True))[1][:, 0]
     return np.argsort(np.round(place if place[0] <= place[-1] else -place, 9), kind="stable")
@@ -54,4 +53,6 @@ def _distances(column: Column, level: Ints, count: int) -> Floats:
     if column.discrete:
         return np.asarray(np.abs(shares[:, None] - shares).sum(axis=2) / 2)
     below = shares.cumsum(axis=1)
-    return np.asarray(np.abs(below[:, None] - below).max(axis=2))
+    gaps = np.abs(below[:, None] - below)
+    # Levels that do not overlap are all at distance 1. The area between their curves breaks the tie.
+    return np.asarray(gaps.max(axis=2) + 1e-3 * gaps.mean(axis=2))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from whybox.arrays import check_size
 from whybox.errors import WhyboxError
 from whybox.table import Feature, Table
 
@@ -14,8 +15,13 @@ Request = tuple[int, ...]  # the positions of one column, or of a pair
 
 def read_requests(table: Table, features: Any, role: str = "features") -> list[Request]:
     """One request per effect, in the order asked for, each once."""
-    if features is None:
-        return [(j,) for j in range(table.width)]
+    requests = [(j,) for j in range(table.width)] if features is None else _listed(table, features, role)
+    columns = len({j for request in requests for j in request})
+    check_size(f"The columns in {role}", (len(table), columns), "list fewer, or pass a sample of the rows")
+    return requests
+
+
+def _listed(table: Table, features: Any, role: str) -> list[Request]:
     one = isinstance(features, str) or not isinstance(features, Iterable)
     pair = isinstance(features, tuple) and len(features) == 2 and not any(map(_is_group, features))
     requests = [_read(table, entry, role) for entry in ([features] if one or pair else features)]

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from whybox.arrays import Bools, Floats
 from whybox.plots import canvas
@@ -18,7 +19,7 @@ from whybox.plots.ruler import LETTER, Ruler, amounts, inches
 from whybox.table import Column, format_value
 
 FLOOR = 0.14  # of the height, for the distribution
-GREY, SHADE = "#C3CAD3", "#FBE7C6"
+GREY, SHADE = "#C3CAD3", "#FDF0DA"
 MOST_BINS = 60
 
 
@@ -46,6 +47,14 @@ class Profile:
 
     def color(self, k: int) -> str:
         return canvas.INK if self.tint else canvas.PALETTE[k % len(canvas.PALETTE)]
+
+
+class _AboveFloor(MaxNLocator):
+    """No ticks beside the distribution, where a probability would seem to go below zero."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = np.asarray(super().tick_values(vmin, vmax))
+        return ticks[ticks >= vmin + FLOOR * (vmax - vmin)]
 
 
 def line(ax: Axes, profile: Profile, span: tuple[float, float]) -> None:
@@ -152,10 +161,9 @@ def _effect_axis(ax: Axes, profile: Profile, span: tuple[float, float], upright:
     axis = ax.yaxis if upright else ax.xaxis
     amounts(axis, 5 if upright else 4)
     if upright:
-        # No ticks beside the distribution, where a probability would seem to go below zero.
-        ticks = np.asarray(axis.get_major_locator().tick_values(low - margin, high + margin))
-        ax.set_yticks(ticks[(ticks >= low - margin) & (ticks <= high + margin)])
-        ax.set_ylim(low - margin - (high - low + 2 * margin) * FLOOR / (1 - FLOOR), high + margin)
+        floor = low - margin - (high - low + 2 * margin) * FLOOR / (1 - FLOOR)
+        ax.set_ylim(floor, high + margin)
+        axis.set_major_locator(_AboveFloor(6, steps=[1, 2, 2.5, 5, 10]))
     else:
         ax.set_xlim(low - margin, high + margin)
     axis.grid(color=canvas.FAINT, linewidth=0.6)

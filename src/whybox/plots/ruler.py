@@ -33,7 +33,11 @@ def heading(ax: Axes, words: str, detail: str, narrower: float = 0.0) -> None:
 def amounts(axis: Any, count: int = 5) -> None:
     """Ticks in full, with no offset or power of ten in a corner."""
     axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
-    axis.set_major_formatter(lambda number, _: format_number(float(f"{number:.12g}"), 10).replace("-", "−"))
+    axis.set_major_formatter(lambda x, _: _in_full(x * (abs(x) > 1e-9 * np.ptp(axis.get_view_interval()))))
+
+
+def _in_full(number: float) -> str:
+    return format_number(float(f"{number:.12g}"), 12).replace("-", "−")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +71,13 @@ class Ruler:
 
     def edges(self) -> Floats:
         """The borders of the cells around the points, in data coordinates."""
-        x = self.places
+        x = self.even(self.places)
         if len(x) == 1:
             return x[0] + np.array([-0.5, 0.5])
-        middles = (x[1:] + x[:-1]) / 2
-        if not self.discrete and np.ptp(np.diff(x)) > 0.2 * np.diff(x).max():
-            return np.concatenate([x[:1], middles, x[-1:]])
-        return np.concatenate([[2 * x[0] - middles[0]], middles, [2 * x[-1] - middles[-1]]])
+        middles, gaps = (x[1:] + x[:-1]) / 2, np.diff(x)
+        # An end cell reaches beyond its point, but not far: quantiles have wide gaps there.
+        below, above = np.minimum(gaps[[0, -1]], np.median(gaps)) / 2
+        return self.back(np.concatenate([[x[0] - below], middles, [x[-1] + above]]))
 
     def scale(self, ax: Axes, side: str) -> None:
         if self.stretch:
@@ -88,12 +92,14 @@ class Ruler:
             return _date_ticks(x[0], x[-1], max(3, int(length / (0.5 if upright else 0.75))))
         for count in range(min(8, max(3, int(length / 0.45))), 0, -1):
             ticks = self._round_numbers(x, count)
-            labels = [format_number(float(f"{tick:.12g}"), 10).replace("-", "−") for tick in ticks]
-            sizes = np.array([0.2 if upright else LETTER * (len(label) + 1.2) for label in labels])
-            gaps = np.diff(self.even(ticks)) / np.ptp(self.even(x)) * length
-            if (gaps >= (sizes[1:] + sizes[:-1]) / 2).all():
+            labels = np.array([_in_full(tick) for tick in ticks])
+            sizes = np.array([0.2 if upright else LETTER * (len(label) + 2.5) for label in labels])
+            at, kept = self.even(ticks) / np.ptp(self.even(x)) * length, [0][: len(ticks)]
+            for k in range(1, len(ticks)):
+                kept += [k] * bool(at[k] - at[kept[-1]] >= (sizes[k] + sizes[kept[-1]]) / 2)
+            if self.stretch or len(kept) == len(ticks):  # an even axis keeps even steps
                 break
-        return ticks, labels
+        return ticks[kept], labels[kept].tolist()
 
     def _round_numbers(self, x: Floats, count: int) -> Floats:
         if self.stretch:

@@ -121,13 +121,15 @@ def surface(ax: Any, sheet: Sheet, span: tuple[float, float], units: str) -> Non
     for axis, ruler in zip((ax.xaxis, ax.yaxis), rulers, strict=True):
         places, labels = ruler.ticks(0.6 * width)
         axis.set_ticks(ruler.even(places), [canvas.wrap(label, 14) for label in labels])
-        axis.set_label_text(canvas.wrap(ruler.label, 28), fontsize=9)
+        axis.set_label_text(canvas.wrap(ruler.label, int(7 * width)), fontsize=8.5)
     if span[0] < span[1]:
         ax.set_zlim(*span)
-    amounts(ax.zaxis)
-    ax.set_zlabel(canvas.wrap(units, 28), fontsize=9)
-    ax.tick_params(labelsize=8, pad=1)
+    amounts(ax.zaxis, 5 if width > 3 else 3)
+    ax.set_zlabel(canvas.wrap(units, int(7 * width)), fontsize=8.5)
+    ax.tick_params(labelsize=8, pad=1 if width > 3 else -2)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.labelpad = 6 if width > 3 else -2
     # Look from the lowest corner, so that the slope faces the reader.
     corners = sheet.values[[0, -1, -1, 0], [0, 0, -1, -1]]
     ax.view_init(26, -130 + 90 * int(corners.argmin()))
-    ax.set_box_aspect(None, zoom=0.86)
+    ax.set_box_aspect(None, zoom=0.86 if width > 3 else 0.7)

@@ -17,7 +17,7 @@ from whybox.table.column import objects
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OFF_DATA_HIGH = 0.25  # the share of impossible rows from which a point is shaded and noted
+OFF_DATA_HIGH = 0.4  # the share of impossible rows from which a point is shaded and noted
 
 HEADINGS = {
     "partial dependence": "Partial dependence",

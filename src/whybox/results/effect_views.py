@@ -105,7 +105,7 @@ class _View:
         series = [format_value(effect.outputs[k]) for k in self.outputs]
         return curves.Profile(
             self.rulers[0], values[picked], errors[picked], counts[shown] / effect._total, blank,
-            series if len(series) > 1 else [effect.statistic], self.average, self.doubtful, lines, tint,
+            series if len(series) > 1 else [effect.statistic.replace("ale", "ALE")], self.average, self.doubtful, lines, tint,
         )  # fmt: skip
 
     def _sheet(self) -> surfaces.Sheet:
@@ -115,7 +115,10 @@ class _View:
             self.doubtful,
         ]
         across, up = self.rulers
-        if across.discrete and not up.discrete:  # labels are easier to read down the side
+        longest = [
+            r.discrete * max(canvas.text_width(format_value(p)) for p in r.points) for r in self.rulers
+        ]
+        if across.discrete and (not up.discrete or longest[0] > max(8, longest[1])):  # easier to read there
             across, up, parts = up, across, [part.T for part in parts]
         return surfaces.Sheet(across, up, parts[0], parts[1], parts[2], float(self.average[0]))
 
@@ -144,7 +147,7 @@ class _View:
         drawn, doubt = self.drawn, bool(self.doubtful.any())
         if isinstance(drawn, surfaces.Sheet):
             dots = self.kind == "contour" or (self.kind == "heatmap" and not surfaces.is_numbered(ax, drawn))
-            cause = "no rows" if self.effect.statistic == "ale" else "unrealistic rows, see ALE"
+            cause = "no rows" if self.effect.statistic == "ale" else "many impossible rows"
             mark = "Grey" if self.kind == "surface" else "Hatched"
             return ["Dots: the data."] * dots + [f"{mark}: {cause}."] * doubt
         return [
@@ -152,7 +155,7 @@ class _View:
             *["Ranges are 95% intervals."] * bool(drawn.errors.any()),
             *["Dashed: average."] * (len(self.outputs) == 1 and self.effect.statistic != "ale"),
             "Grey: the data." if upright else "In brackets: share of rows.",
-            *["Shaded: unrealistic rows, see ALE."] * doubt,
+            *["Shaded: many impossible rows."] * doubt,
         ]
 
     def draw(self, ax: Axes, span: tuple[float, float], upright: bool = True) -> list[Axes]:
@@ -177,7 +180,7 @@ def plot_effect(
     choices = _Choices(kind, output, lines, color, random_state)
     width, height = (6.0, 3.4) if ax is None else inches(ax)
     view = _View(effect, choices, LEVELS if top is None else check_count("top", top))
-    if top is None and ax is not None and view.cuts + [r for r in view.rulers if r.discrete]:
+    if top is None and ax is not None and any(ruler.discrete for ruler in view.rulers):
         letters = curves.side_width(width) - 6 if len(view.rulers) == 1 else 20
         labels = [format_value(point) for ruler in view.rulers if ruler.discrete for point in ruler.points]
         tall = max(canvas.wrap(label, letters).count("\n") + 1 for label in labels)
@@ -202,7 +205,7 @@ def plot_effect(
         ax = canvas.axes(
             ax, height=4.5 if upright and isinstance(drawn, curves.Profile) else max(4.5, height)
         )
-    (width, height), narrower = inches(ax), surfaces.BAR * (view.kind in ("contour", "heatmap"))
+    (width, height), narrower = inches(ax), 0.0
     key = view.key(ax, upright)
     used = view.draw(ax, drawn.span(), upright)
     if isinstance(drawn, curves.Profile):

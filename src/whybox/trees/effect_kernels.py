@@ -191,6 +191,17 @@ def sweep(
 
 
 @lean_kernel
+def climb(steps: Floats, start: Floats) -> None:
+    """Turn one player's steps into its curves, in place. NumPy's ``cumsum`` is slow along this axis."""
+    below = start
+    for point in range(len(steps)):
+        line = steps[point]
+        for column in range(len(line)):
+            line[column] += below[column]
+        below = line
+
+
+@lean_kernel
 def visit(
     nodes: Array, roots: Ints, value: Floats, first_output: Ints, sets: Array, columns: Floats, first: int,
     grid: Floats, grid_row: Ints, bounds: Ints, chosen: Ints, path: Ints, gone: Ints, unmoved: Floats,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from whybox.arrays import Floats, Ints
-from whybox.trees.effect_kernels import sweep, visit
+from whybox.trees.effect_kernels import climb, sweep, visit
 from whybox.trees.ensemble import TreeEnsemble
 from whybox.trees.lowering import lower
 
@@ -39,9 +39,9 @@ class Mover:
         )
 
     def _sweep(
-        self, columns: Floats, rows: slice, trees: slice, weights: Floats
-    ) -> tuple[Floats, list[Floats]]:
-        """The trees' sum, (outputs, rows), and per move what each point adds: (points, outputs, rows or 1)."""
+        self, columns: Floats, rows: slice, trees: slice, weights: Floats, offset: Floats
+    ) -> list[Floats]:
+        """Per move, (points, outputs, rows). Given weights, the rows are summed into one."""
         lowered, count, bounds = self.lowered, rows.stop - rows.start, self._bounds(self.sizes)
         outputs, width = len(lowered.offset), 1 if len(weights) else count
         unmoved, steps = np.zeros((outputs, count)), np.zeros((bounds[-1] + len(bounds), outputs * width))
@@ -53,24 +53,24 @@ class Mover:
             np.empty((self._depth, 5), np.intp), np.empty((self._depth, 6), np.intp),
             np.empty((len(lowered.value), count)), unmoved, steps,
         )  # fmt: skip
+        start = (unmoved * weights).sum(axis=1) if len(weights) else unmoved.ravel()
+        start += offset.repeat(width)
         parts = []
         for move, size in enumerate(self.sizes):
             p = self._players.get(move)
             part = np.zeros((size, outputs * width)) if p is None else steps[bounds[p] + p :][:size]
+            climb(part, start)
             parts.append(part.reshape(size, outputs, width))
-        return unmoved, parts
+        return parts
 
     def sums(self, columns: Floats, rows: slice, trees: slice, weights: Floats) -> list[Floats]:
         """Per move, (points, outputs): some trees' weighted sum over some rows, without the offset."""
-        unmoved, parts = self._sweep(columns, rows, trees, weights)
-        return [part[..., 0].cumsum(axis=0) + (unmoved * weights).sum(axis=1) for part in parts]
+        parts = self._sweep(columns, rows, trees, weights, np.zeros_like(self.lowered.offset))
+        return [part[..., 0] for part in parts]
 
     def curves(self, columns: Floats, rows: slice) -> list[Floats]:
         """Per move, (rows, points, outputs)."""
-        unmoved, parts = self._sweep(columns, rows, slice(None), np.empty(0))
-        for part in parts:
-            part[0] += unmoved + self.lowered.offset[:, None]
-            np.cumsum(part, axis=0, out=part)
+        parts = self._sweep(columns, rows, slice(None), np.empty(0), self.lowered.offset)
         return [part.transpose(2, 0, 1) for part in parts]
 
     def picks(self, columns: Floats, rows: slice, chosen: Sequence[Ints]) -> list[Floats]:
