@@ -1,7 +1,7 @@
 """Each tree kernel against brute force, on random and on extreme trees."""
 
-from fractions import Fraction
-from math import comb, prod
+from itertools import accumulate
+from math import comb
 from unittest import mock
 
 import numpy as np
@@ -103,43 +103,39 @@ def test_depth_200_on_few_features(others):
     compare(ensemble, np.arange(6), rows[:5], rows[5:] if others else None, LIMITS)
 
 
-def exact_by_leaf(ensemble, row, other):
-    """One output of a chain on distinct features, leaf by leaf in exact fractions.
+def by_leaf(ensemble, row, other):
+    """The Shapley values of a chain on distinct features, leaf by leaf.
 
     A leaf is worth the product of its edges' factors: 1 or 0 for a known feature, and ``absent`` otherwise.
     """
-    values = [Fraction(0)] * len(row)
-    node, path = 0, []
+    values, node, path = np.zeros(len(row)), 0, []
     while ensemble.left[node] >= 0:
-        j, edges = ensemble.feature[node], []
+        j = ensemble.feature[node]
         for child, is_left in ((ensemble.left[node], True), (ensemble.right[node], False)):
-            absent = Fraction(int(ensemble.cover[child]), int(ensemble.cover[node]))
-            absent = absent if other is None else int((other[j] <= 0) == is_left)
-            edges.append((j, int((row[j] <= 0) == is_left), absent))
+            absent = (
+                ensemble.cover[child] / ensemble.cover[node] if other is None else (other[j] <= 0) == is_left
+            )
+            edge = (j, float(absent), float((row[j] <= 0) == is_left))
             if ensemble.left[child] < 0:
-                credit(values, [*path, edges[-1]], Fraction(ensemble.value[child, 0]))
-        node, path = ensemble.right[node], [*path, edges[1]]
-    return np.array(values, float)
+                credit(values, [*path, edge], ensemble.value[child, 0])
+        node, path = child, [*path, edge]
+    return values
 
 
 def credit(values, path, value):
-    if value == 0 or any(known == absent == 0 for _, known, absent in path):
+    """Multiplying out the other players' (absent + known * s) sums the worths by the coalition's size."""
+    if value == 0 or any(edge[1:] == (0, 0) for edge in path):
         return
     path = [edge for edge in path if edge[1:] != (1, 1)]
-    open_edges, size = [edge for edge in path if edge[1]], len(path)
-    by_size = [prod(absent for _, known, absent in path if not known)]  # of all coalitions of each size
-    for _, _, absent in open_edges:
-        by_size = [a * absent + b for a, b in zip([*by_size, 0], [0, *by_size], strict=True)]
-    for j, known, absent in path:
-        if known:  # divide this player's factor out again
-            others = [by_size[-1]]
-            for worth in by_size[-2:0:-1]:
-                others.append(worth - absent * others[-1])
-            others.reverse()
-        else:
-            others = [worth / absent for worth in by_size]
-        mean = sum(Fraction(worth) / (size * comb(size - 1, s)) for s, worth in enumerate(others))
-        values[j] += value * (known - absent) * mean
+    factors, weights = (
+        [edge[1:] for edge in path],
+        [1 / (len(path) * comb(len(path) - 1, s)) for s in range(len(path))],
+    )
+    before, after = (
+        list(accumulate(order, np.convolve, initial=[1.0])) for order in (factors, factors[::-1])
+    )
+    for place, (j, absent, known) in enumerate(path):
+        values[j] += value * (known - absent) * np.convolve(before[place], after[-2 - place]) @ weights
 
 
 @pytest.mark.parametrize("width", [16, 17, 25, 30, 31, 65, 200])
@@ -149,7 +145,6 @@ def test_long_paths_of_distinct_features(width):
     splits = np.flatnonzero(ensemble.left >= 0)
     ensemble.cover[splits], ensemble.cover[splits + 1] = 8.0 + np.arange(width, 0, -1), 1.0
     ensemble.cover[-1] = 8.0
-    ensemble.value[: -4 if width > 100 else 0] = 0  # fractions are slow
     ensemble.value[-1] = 1.0
     rows, background = mostly_right(rng, 2, width, 2 / width), mostly_right(rng, 7, width, 3 / width)
     background[0] = -rows[0]  # every player matters to this pair
@@ -157,7 +152,7 @@ def test_long_paths_of_distinct_features(width):
         shap = engine(ensemble, owner, others)
         values = shap.values(Table.of(rows), 1, False)[0]
         for row, found in zip(rows, values[:, :, 0], strict=True):
-            games = [exact_by_leaf(ensemble, row, other) for other in ([None] if others is None else others)]
+            games = [by_leaf(ensemble, row, other) for other in ([None] if others is None else others)]
             assert_allclose(found, np.mean(games, axis=0), atol=1e-12)
         assert_allclose(shap.interactions(Table.of(rows), 1, False)[0].sum(axis=2), values, atol=1e-12)
 

@@ -193,7 +193,8 @@ class Chooser:
 
             if rows and rows.notes and cheap_background(reading, self.players):
                 rows = self._all_rows()
-            engine = TreeShap(reading, self.players, rows.background if rows else None)
+            threads = kernel_threads(self.settings.n_jobs)
+            engine = TreeShap(reading, self.players, rows.background if rows else None, threads)
         except Unreadable as error:
             self._give_up("tree", str(error), error.tree_like)
             return None

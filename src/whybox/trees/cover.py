@@ -30,13 +30,9 @@ BLOCK = ROWS // FEW  # vectors of rows that share one walk of a tree
 
 def expected_value(trees: Lowered) -> Floats:
     """The mean output, if each split divides the rows as it did in training."""
-    nodes, chance = trees.nodes, np.ones(len(trees.nodes))
-    depth = nodes["depth"]
-    _chances(nodes, np.ones(depth.max() + 1), chance)
-    total = trees.offset.copy()
-    for k, value in enumerate(trees.value):
-        np.add.at(total, trees.first_output + k, np.add.reduceat(value * chance, trees.starts[:-1]))
-    return total
+    chance, leaves = np.ones(len(trees.nodes)), np.flatnonzero(trees.is_leaf)
+    _chances(trees.nodes, np.ones(trees.depths.max() + 1), chance)
+    return trees.offset + trees.weigh(leaves, chance[leaves])
 
 
 @lean_kernel

@@ -65,12 +65,38 @@ class Lowered:
         columns[:, :count] = encoded.T if len(self.features) == encoded.shape[1] else encoded.T[self.features]
         return columns
 
-    def predict(self, columns: Floats, count: int) -> Floats:
-        """The sum of the trees for the first ``count`` rows, as (rows, outputs)."""
+    def predict(self, columns: Floats, count: int, chosen: Ints | None = None) -> Floats:
+        """The offset plus the chosen trees, by default all, for the first ``count`` rows: (rows, outputs)."""
         total = np.repeat(self.offset[:, None], count, axis=1)
-        at = np.empty(ROWS, np.intp)
-        _predict(self.nodes, self.starts, self.value, self.first_output, self.sets, columns, at, total)
+        chosen = np.arange(len(self.widths)) if chosen is None else chosen
+        if len(chosen):
+            marks = np.empty((3, 200), np.uintp)
+            _predict(
+                self.nodes,
+                self.starts,
+                self.value,
+                self.first_output,
+                self.sets,
+                chosen,
+                columns,
+                marks,
+                total,
+            )
         return total.T
+
+    def leaves(self, chosen: Ints) -> Ints:
+        """The leaves of the chosen trees, which ascend, in the order of a walk."""
+        first, sizes = self.starts[chosen], np.diff(self.starts)[chosen]
+        nodes = np.arange(sizes.sum()) + np.repeat(first - (np.cumsum(sizes) - sizes), sizes)
+        return np.asarray(nodes[self.is_leaf[nodes]])
+
+    def weigh(self, leaves: Ints, chances: Floats) -> Floats:
+        """For each output, the sum of these leaves' values times their chances."""
+        outputs = self.first_output[np.searchsorted(self.starts, leaves, "right") - 1]
+        sums = (
+            np.bincount(outputs + k, v[leaves] * chances, len(self.offset)) for k, v in enumerate(self.value)
+        )
+        return np.asarray(sum(sums))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
@@ -194,25 +220,33 @@ def passing(node: Node, columns: Floats, first: int, sets: Array) -> Any:
 
 @lean_kernel
 def _predict(
-    nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, columns: Floats, at: Ints,
-    total: Floats,
+    nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, columns: Floats,
+    marks: Array, total: Floats,
 ) -> None:  # fmt: skip
-    """Rows step down together, so that the processor need not wait for one, nor guess its way."""
-    for tree in range(len(starts) - 1):
-        for first in range(0, total.shape[1], ROWS):
-            count = min(ROWS, total.shape[1] - first)
+    """Rows step down together and without a branch, so the processor neither waits nor guesses."""
+    at, moving, ways, one = marks[0], marks[1], marks[2], np.uintp(1)
+    for tree in chosen:
+        for first in range(0, total.shape[1], len(at)):
+            count = min(len(at), total.shape[1] - first)
             for r in range(count):
-                at[r] = starts[tree]
-            moving = starts[tree + 1] > starts[tree] + 1
-            while moving:
-                moving = False
-                for r in range(count):
-                    here = np.uintp(at[r])
-                    split = nodes[here].skip > at[r] + 1
-                    left = nodes[here + np.uintp(split)]
-                    x = columns[np.uintp(left.column), np.uintp(first + r)]
-                    at[r] += split * (1 + (not passes(left, x, sets)) * (left.skip - at[r] - 1))
-                    moving |= split
+                at[r], moving[r] = starts[tree], first + r
+            left_to_go = count if starts[tree + 1] > starts[tree] + 1 else 0
+            while left_to_go:
+                kept = np.uintp(0)
+                for place in range(left_to_go):
+                    row = moving[place]
+                    r = row - np.uintp(first)
+                    left = nodes[at[r] + one]
+                    x = columns[np.uint32(left.column), row]
+                    goes_left = x <= left.threshold
+                    if x != x or left.category_set >= 0:
+                        goes_left = passes(left, x, sets)
+                    ways[0], ways[1] = left.skip, at[r] + one
+                    at[r] = child = ways[np.uintp(goes_left)]
+                    moving[kept] = row
+                    kept += np.uintp(np.uintp(nodes[child].skip) > child + one)
+                left_to_go = np.intp(kept)
             for k in range(len(value)):
+                sums = total[first_output[tree] + k, first:]
                 for r in range(count):
-                    total[first_output[tree] + k, first + r] += value[k, at[r]]
+                    sums[r] += value[k, at[r]]

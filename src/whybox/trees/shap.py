@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Floats, batches
-from whybox.running import Advance, ordered_map, progress_bar
+from whybox.running import ordered_map, progress_bar
 from whybox.table import Players, Table
 from whybox.trees import tables
 from whybox.trees.cover import add_by_cover, expected_value
@@ -22,8 +23,8 @@ from whybox.trees.reading import Reading
 
 CHUNK = 2048  # rows in one job
 CALL_COST = 3e8  # nanoseconds in one call of a kernel, which Ctrl-C has to wait for
-WORKING_CELLS = 4_000_000  # in the sums of all running jobs, and in one batch of encoded rows
-KEPT_CELLS = 16_000_000  # in the tables that are kept between jobs; others are made again
+WORKING_CELLS = 4_000_000  # in all running jobs together
+KEPT_CELLS = 12_000_000  # in the tables that are kept between jobs; others are made again
 
 
 def _lower(reading: Reading, players: Players) -> Lowered:
@@ -33,7 +34,7 @@ def _lower(reading: Reading, players: Players) -> Lowered:
 def cheap_background(reading: Reading, players: Players) -> bool:
     """Whether a large background costs little more than a small one."""
     trees = _lower(reading, players)
-    return len(tabulated(trees, large=True)) == np.count_nonzero(trees.widths)
+    return len(tabulated(trees, large=True)) == int(np.count_nonzero(trees.widths))
 
 
 class TreeShap:
@@ -42,20 +43,24 @@ class TreeShap:
     def __init__(
         self, reading: Reading, players: Players, background: Table | None, threads: int = 1
     ) -> None:
-        self._reading, self._players, self._trees = reading, len(players), _lower(reading, players)
+        self._reading, self._players = reading, len(players)
+        self._trees = trees = _lower(reading, players)
         self._count = 0 if background is None else len(background)
-        self._parts = divide(self._trees, self._count)
+        self._parts = divide(trees, self._count)
         narrow = [part for part in self._parts[False] if part.kernel == "tables"]
-        self._widths = {part: tables.leaf_widths(self._trees, part.chosen) for part in narrow}
+        self._without_tables = np.delete(np.arange(len(trees.widths)), [t for p in narrow for t in p.chosen])
+        self._widths = {
+            part: trees.nodes["width"][trees.leaves(part.chosen)].astype(np.intp) for part in narrow
+        }
         self._shares = {part: np.zeros((1 << widths).sum()) for part, widths in self._widths.items()}
         sizes = np.cumsum([tables.table_size(widths, False) for widths in self._widths.values()])
-        self._to_keep = [part for part, size in zip(narrow, sizes, strict=True) if size <= KEPT_CELLS]
+        self._to_keep = {part for part, size in zip(narrow, sizes, strict=True) if size <= KEPT_CELLS}
         self._kept: dict[Part, Floats] = {}
         self._pieces: list[tuple[Floats, int]] = []  # of the background, for the trees that have no tables
         if background is None:
-            self.baseline = expected_value(self._trees)
+            self.baseline = expected_value(trees)
             for part in narrow:
-                tables.cover_shares(self._trees, part.chosen, self._shares[part])
+                tables.cover_shares(trees, part.chosen, self._shares[part])
         else:
             self.baseline = self._take_in(background, threads)
 
@@ -64,28 +69,30 @@ class TreeShap:
 
     def _take_in(self, background: Table, threads: int) -> Floats:
         """Count the background's patterns, keep its rows if need be, and return its mean prediction."""
-        trees, total = self._trees, np.zeros(len(self._trees.offset))
-        centre = None
+        trees, lock, stop = self._trees, threading.Lock(), threading.Event()
 
-        def work(encoded: Floats) -> tuple[Floats, Floats]:
-            columns = trees.columns(encoded)
+        def work(job: tuple[slice, Floats]) -> tuple[Floats, Floats]:
+            columns, count = trees.columns(job[1]), len(job[1])
             for part, shares in self._shares.items():
-                counts = np.zeros_like(shares)
-                tables.count_patterns(trees, part.chosen, columns, len(encoded), counts)
+                counts = np.zeros(len(shares), np.uint32)
+                if not stop.is_set():
+                    tables.count_patterns(trees, part.chosen, columns, count, counts)
                 with lock:  # whole numbers, so their order does not matter
                     shares += counts
-            return columns, trees.predict(columns, len(encoded))
+            return columns, trees.predict(columns, count, self._without_tables)
 
-        lock, step = threading.Lock(), max(1, min(PIECE, WORKING_CELLS // self._row_cells(background)))
-        pieces = (encoded for _, encoded in self._encoded(background, step))
-        for columns, prediction in ordered_map(work, pieces, threads if self._count > step else 1):
+        step = max(1, min(PIECE, WORKING_CELLS // 4 // self._row_cells(background)))
+        threads = min(threads, -(-self._count // step))
+        mean = np.zeros(len(trees.offset))
+        for columns, prediction in ordered_map(work, self._encoded(background, step), threads, stop):
             if len(self._shares) < len(self._parts[False]):
                 self._pieces.append((columns, len(prediction)))
-            centre = prediction[0] if centre is None else centre  # so that equal numbers have an exact mean
-            total += (prediction - centre).sum(axis=0)
-        for shares in self._shares.values():
+            mean += (prediction - trees.offset).sum(axis=0) / self._count
+        for part, shares in self._shares.items():
             shares /= self._count
-        return np.asarray(centre + total / self._count)
+            sizes = 1 << self._widths[part]  # the rows that reach a leaf are those of its first pattern
+            mean += trees.weigh(trees.leaves(part.chosen), shares[np.cumsum(sizes) - sizes])
+        return trees.offset + mean
 
     def values(self, table: Table, threads: int, progress: bool | None) -> tuple[Floats, Floats]:
         """Shapley values (rows, players, outputs), and the predictions."""
@@ -98,23 +105,34 @@ class TreeShap:
     def _explain(
         self, table: Table, threads: int, progress: bool | None, pairs: bool
     ) -> tuple[Floats, Floats]:
-        trees, outputs, parts = self._trees, len(self.baseline), self._parts[pairs]
+        trees, outputs = self._trees, len(self.baseline)
         values = np.zeros((len(table), *[self._players] * (1 + pairs), outputs))
         prediction = np.empty((len(table), outputs))
         shape = (outputs, 1 + pairs * len(trees.players), len(trees.players))
-        step, stop = self._step(table, threads, int(np.prod(shape)), parts), threading.Event()
+        calls = [
+            (part, piece)
+            for part in self._parts[pairs]
+            for piece in range(1 if part.kernel in ("cover", "tables") else len(self._pieces))
+        ]
+        step, stop = self._step(table, threads, math.prod(shape), self._parts[pairs]), threading.Event()
 
         def work(job: tuple[slice, Floats]) -> None:
             rows, encoded = job
-            columns, out = trees.columns(encoded), aligned((*shape, len(encoded)))
-            prediction[rows] = trees.predict(columns, len(encoded))
-            for part in parts:
-                self._add(part, columns, out, stop, advance)
+            columns, count = trees.columns(encoded), len(encoded)
+            out, total = aligned((*shape, count)), aligned((outputs, columns.shape[1]))
+            for part, piece in calls:
+                if stop.is_set():
+                    return
+                self._add(part, piece, columns, out, total)
+                advance(count * math.ceil(part.cost))
+            prediction[rows] = trees.predict(columns, count, self._without_tables) + total[:, :count].T
             self._place(out, values[rows])
 
-        total = len(table) * sum(round(part.cost) * self._calls(part) for part in parts)
-        with progress_bar(total, "Explaining", progress) as advance:
-            for _ in ordered_map(work, self._encoded(table, step), threads if len(table) > step else 1, stop):
+        cost = len(table) * sum(math.ceil(part.cost) for part, _ in calls)
+        with progress_bar(cost, "Explaining", progress) as advance:
+            for _ in ordered_map(
+                work, self._encoded(table, step), min(threads, -(-len(table) // step)), stop
+            ):
                 pass
         return values, prediction
 
@@ -138,23 +156,15 @@ class TreeShap:
             for rows in batches(len(encoded), 1, step):
                 yield slice(batch.start + rows.start, batch.start + rows.stop), encoded[rows]
 
-    def _calls(self, part: Part) -> int:
-        return 1 if part.kernel in ("cover", "tables") else len(self._pieces)
-
-    def _add(self, part: Part, columns: Floats, out: Floats, stop: threading.Event, advance: Advance) -> None:
-        for call in range(self._calls(part)):
-            if stop.is_set():
-                return
-            if part.kernel == "cover":
-                add_by_cover(self._trees, part.chosen, columns, out)
-            elif part.kernel == "tables":
-                tables.add_by_tables(
-                    self._trees, part.chosen, self._table(part, out.shape[1] > 1), columns, out
-                )
-            else:
-                add = add_by_joins if part.kernel == "joins" else add_by_hybrids
-                add(self._trees, part.chosen, *self._pieces[call], 1 / self._count, columns, out)
-            advance(out.shape[3] * round(part.cost))
+    def _add(self, part: Part, piece: int, columns: Floats, out: Floats, total: Floats) -> None:
+        trees, chosen = self._trees, part.chosen
+        if part.kernel == "cover":
+            add_by_cover(trees, chosen, columns, out)
+        elif part.kernel == "tables":
+            tables.add_by_tables(trees, chosen, self._table(part, out.shape[1] > 1), columns, out, total)
+        else:
+            add = add_by_joins if part.kernel == "joins" else add_by_hybrids
+            add(trees, chosen, *self._pieces[piece], 1 / self._count, columns, out)
 
     def _table(self, part: Part, pairs: bool) -> Floats:
         """Threads that race here each make the same table."""
@@ -175,6 +185,7 @@ class TreeShap:
             return
         both = out[:, first:-1, first:] + out[:, first:-1, first:].swapaxes(1, 2)
         both /= 2
+        both = np.ascontiguousarray(both.transpose(3, 0, 1, 2))  # so that a row is summed alike in any job
         diagonal = np.arange(len(real))
-        both[:, diagonal, diagonal] = own - both.sum(axis=1)
-        values[:, real[:, None], real] = both.T
+        both[:, :, diagonal, diagonal] = own.transpose(2, 0, 1) - both.sum(axis=3)
+        values[:, real[:, None], real] = both.transpose(0, 2, 3, 1)

@@ -17,7 +17,7 @@ import numpy as np
 
 from whybox.arrays import Array, Floats, Ints
 from whybox.trees.jit import helper, lean_kernel
-from whybox.trees.lanes import CELLS, cells_at, count_bits, lane_sum, like, store
+from whybox.trees.lanes import CELLS, FEW, cells_at, count_bits, few_at, lacking, lane_sum, like, store, where
 from whybox.trees.lowering import Lowered, aligned
 from whybox.trees.patterns import leave, line_of, look_up, pattern_space, split
 
@@ -25,18 +25,8 @@ WIDEST = 14  # players on a path; the CELLS points of the quadrature are exact u
 BLOCK = 256  # rows whose cells stay in the fastest cache
 
 
-def leaf_widths(trees: Lowered, chosen: Ints) -> Ints:
-    """The number of players on the path of each leaf of the chosen trees, in the order of a walk."""
-    span = slice(trees.starts[chosen[0]], trees.starts[chosen[-1] + 1])
-    wanted = np.zeros(len(trees.widths), np.bool_)
-    wanted[chosen] = True
-    between = np.arange(chosen[0], chosen[-1] + 1)
-    inside = np.repeat(wanted[between], np.diff(trees.starts)[between])
-    return trees.nodes["width"][span][inside & trees.is_leaf[span]].astype(np.intp)
-
-
-def count_patterns(trees: Lowered, chosen: Ints, columns: Floats, count: int, counts: Floats) -> None:
-    """Add to ``counts``, which has a number for each pattern of each leaf, those of some rows."""
+def count_patterns(trees: Lowered, chosen: Ints, columns: Floats, count: int, counts: Array) -> None:
+    """Add the patterns of some rows to ``counts``, which has a uint32 for each pattern of each leaf."""
     patterns = pattern_space(int(trees.depths[chosen].max()) + 1, BLOCK)
     _count(trees.nodes, trees.starts, trees.sets, chosen, columns, count, patterns, counts)
 
@@ -44,11 +34,13 @@ def count_patterns(trees: Lowered, chosen: Ints, columns: Floats, count: int, co
 @lean_kernel
 def _count(
     nodes: Array, starts: Ints, sets: Array, chosen: Ints, columns: Floats, rows: int, patterns: Array,
-    counts: Floats,
+    counts: Array,
 ) -> None:  # fmt: skip
-    for first in range(0, rows, BLOCK):
-        start, count = 0, min(BLOCK, rows - first)
-        for tree in chosen:
+    start = 0
+    for tree in chosen:
+        base = start
+        for first in range(0, rows, BLOCK):
+            start, count = base, min(BLOCK, rows - first)
             for i in range(starts[tree], starts[tree + 1]):
                 node = nodes[i]
                 if node.skip > i + 1:
@@ -56,7 +48,7 @@ def _count(
                     continue
                 theirs, own = patterns[line_of(node)], counts[start:]
                 for r in range(count):
-                    own[theirs[r]] += 1.0
+                    own[theirs[r]] += np.uint32(1)
                 start += 1 << node.width
 
 
@@ -152,27 +144,34 @@ def _disjoint_sums(shares: Floats, width: int, points: Floats, sums: Floats) -> 
             store(sums, (a + bit, 0), passed)
 
 
-def add_by_tables(trees: Lowered, chosen: Ints, table: Floats, columns: Floats, out: Floats) -> None:
-    """Add the chosen trees' part to ``out``, which is as for ``add_by_cover``."""
+def add_by_tables(
+    trees: Lowered, chosen: Ints, table: Floats, columns: Floats, out: Floats, total: Floats
+) -> None:
+    """Add the chosen trees' part to ``out``, which is as for ``add_by_cover``.
+
+    Their prediction comes almost free, and goes to ``total``: (outputs, rows), padded as ``columns`` is.
+    """
     levels, width = int(trees.depths[chosen].max()) + 1, int(trees.widths[chosen].max())
     rows = min(BLOCK, out.shape[3])
     cells = aligned(((width * (width + 1) // 2 if out.shape[1] > 1 else width) + CELLS, rows)).ravel()
     _look_up(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, table, columns,
-        np.zeros(levels, np.intp), pattern_space(levels, rows), cells, out,
+        np.zeros(levels, np.intp), pattern_space(levels, rows), cells, out, total,
     )  # fmt: skip
 
 
 @lean_kernel
 def _look_up(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, table: Floats,
-    columns: Floats, path: Ints, patterns: Array, cells: Floats, out: Floats,
+    columns: Floats, path: Ints, patterns: Array, cells: Floats, out: Floats, total: Floats,
 ) -> None:  # fmt: skip
-    for k in range(len(value)):
-        for first in range(0, out.shape[3], BLOCK):
-            start, count = 0, min(BLOCK, out.shape[3] - first)
-            for tree in chosen:
-                sink = out[first_output[tree] + k]
+    start = 0
+    for tree in chosen:
+        base = start
+        for k in range(len(value)):
+            sink, sums = out[first_output[tree] + k], total[first_output[tree] + k]
+            for first in range(0, out.shape[3], BLOCK):
+                start, count = base, min(BLOCK, out.shape[3] - first)
                 for i in range(starts[tree], starts[tree + 1]):
                     node = nodes[i]
                     path[node.depth], width = i, node.width
@@ -180,9 +179,15 @@ def _look_up(
                         split(node, nodes[i + 1], columns, first, count, sets, patterns)
                         continue
                     groups = ((width * (width + 1) // 2 if len(sink) > 1 else width) + CELLS - 1) // CELLS
-                    if value[k, i]:
-                        look_up(
-                            table, start, groups, width, value[k, i], patterns[line_of(node)], count, cells
-                        )
+                    mine, leaf = patterns[line_of(node)], value[k, i]
+                    if leaf:
+                        look_up(table, start, groups, width, leaf, mine, count, cells)
+                        for r in range(0, count, FEW):
+                            before = few_at(sums, (first + r,))
+                            store(
+                                sums,
+                                (first + r,),
+                                where(lacking(few_at(mine, (r,)), -1), before + leaf, before),
+                            )
                     start += groups << width
                     leave(nodes, path, node.depth, cells, sink, first, count)
