@@ -94,10 +94,9 @@ def _permutation(study: Study) -> Importance:
 
 def _gain(study: Study) -> Importance | None:
     try:
-        gain = tree_importance(study.model)
+        return tree_importance(study.model, study.table)
     except WhyboxError:  # most models have none, and that is no failure
         return None
-    return gain if set(gain.features) <= set(study.table.names) else None
 
 
 def _comparison(methods: dict[str, Importance]) -> list[Block]:
