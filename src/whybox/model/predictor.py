@@ -57,7 +57,7 @@ class Predictor:
         self._in_order = self.order == list(range(table.width))
         self._good: Table | None = None
         probe = table.take(np.unique(np.linspace(0, len(table) - 1, PROBE_ROWS).astype(int)))
-        answer = self._ask(self._calls.response, probe)
+        answer = self._ask(self._calls.response, probe.take(slice(None)))
         response = as_matrix(_side_by_side(answer, self._calls.classes), len(probe))
         check_finite(response, probe)
         self._good = probe.take([0])
@@ -102,7 +102,7 @@ class Predictor:
         if self._calls.margin is None:
             return
         try:
-            margin = as_matrix(self._calls.margin(self.native(probe)), len(probe))
+            margin = as_matrix(self._calls.margin(self.native(probe.take(slice(None)))), len(probe))
         except Exception:  # an overridden predict need not take the library's options
             return
         binary = margin.shape[1] == 1 and response.shape[1] == 2
@@ -180,10 +180,10 @@ class Predictor:
         return numbers
 
     def __call__(self, table: Table) -> Floats:
-        """Predict, in batches of bounded size."""
+        """Predict, in batches of bounded size. They are copies, as a model may write into its input."""
         parts = list(batches(len(table), table.width, 4_000_000))
         if len(parts) == 1:
-            return self._batch(table)
+            return self._batch(table.take(parts[0]))
         return np.concatenate(list(self.map(table.take, parts)))
 
     def map(self, build: Callable[[Any], Table], jobs: Iterable[Any]) -> Iterator[Floats]:
