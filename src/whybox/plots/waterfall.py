@@ -31,6 +31,7 @@ def waterfall(
     names = ["Baseline", *map(canvas.wrap, labels), "Prediction"]
     ax = canvas.axes(ax, height=canvas.rows_height(names))
     levels = baseline + np.concatenate([[0], np.cumsum(values)])
+    levels[np.abs(levels) < 1e-10 * np.abs(levels).max()] = 0  # rounding, which would print as 1e-13
     rows, reach = np.arange(1, len(values) + 1), 1.96 * errors
     ax.barh(rows, values, 0.66, left=levels[:-1], color=[canvas.UP if v > 0 else canvas.DOWN for v in values])
     ax.vlines(levels, np.arange(len(levels)), np.arange(len(levels)) + 1, color=canvas.MUTED, linewidth=0.7)

@@ -67,10 +67,10 @@ def draw(
     if len(order) > top:
         detail += f" The top {top} of {len(order):,} features."
     names, values = [why.features[j] for j in shown], why.values[:, shown, k]
-    if kind == "heatmap":
-        return cohort_map(ax, names, values[np.argsort(why.prediction[:, k], kind="stable")], about, detail)
     if why.std_error.any():
         detail += f" Estimates, with a typical standard error of {format_number(np.median(why.std_error[:, shown, k]), 2)}."
+    if kind == "heatmap":
+        return cohort_map(ax, names, values[np.argsort(why.prediction[:, k], kind="stable")], about, detail)
     return beeswarm(ax, names, values, [why._column(j) for j in shown], about, detail)
 
 
@@ -81,6 +81,7 @@ def _one_row(
     labels = [_statement(why.features[j], why._column(j)) for j in shown]
     values, errors = why.values[0, shown, k], why.std_error[0, shown, k]
     if kind == "bar":
+        detail += f" The top {top} of {len(order):,} features." if len(rest) else ""
         heading = f"Each feature's influence on row {why.index[0]}"
         return bars(ax, labels, values[:, None], errors[:, None], [about], about, heading, detail)
     if not why.additive:
@@ -89,7 +90,9 @@ def _one_row(
         )
     if len(rest):
         labels.append(f"{len(rest):,} other features")
-        values, errors = np.append(values, why.values[0, rest, k].sum()), np.append(errors, 0.0)
+        # The total is exact, so the rest is off by as much as the shown features are together.
+        error = min(np.linalg.norm(errors), np.linalg.norm(why.std_error[0, rest, k]))
+        values, errors = np.append(values, why.values[0, rest, k].sum()), np.append(errors, error)
     ends = np.stack([why.baseline, why.prediction[0]])
     remarks = ["", ""]
     if why._link and why._link.name in ("logit", "softmax"):
