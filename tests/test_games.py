@@ -119,9 +119,7 @@ def test_intervals_are_honest_on_small_budgets(method, players, budget):
         misses.append(found.values[:, 0] - truth)
         errors.append(found.std_error[:, 0])
     assert (np.abs(misses) <= 1.96 * np.array(errors)).mean() >= 0.9
-    assert np.linalg.norm(errors) <= (2.5 if (method, players) == ("sampling", 8) else 2) * np.linalg.norm(
-        misses
-    )
+    assert np.linalg.norm(errors) <= 2 * np.linalg.norm(misses)
 
 
 def test_past_its_core_the_process_keeps_improving():

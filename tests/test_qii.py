@@ -126,6 +126,8 @@ def test_a_pipeline_and_a_column_of_labels():
     rates = pd.Series(model.predict(X) == "good").groupby(X.Records).mean()
     assert f"{rates['no']:.4g} for Records = no" in gap.notes[0]
     assert gap.to_frame().feature[0] == "Records"
+    young = wb.qii_importance(model, X, protected=X.Age < 25, budget=2)
+    assert f"{(model.predict(X[X.Age < 25]) == 'good').mean():.4g} for the protected rows" in young.notes[0]
 
 
 @pytest.mark.parametrize(

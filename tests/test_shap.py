@@ -11,7 +11,13 @@ from sklearn import linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, SplineTransformer
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    SplineTransformer,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox as wb
@@ -218,6 +224,23 @@ def test_weights_on_products_of_columns_are_not_taken_for_linear():
     assert why.values == pytest.approx(zoo.exact_shapley(model.predict, X[:3], X))
     with pytest.raises(wb.WhyboxError, match="method='linear' cannot be used"):
         wb.shap_values(model, X, method="linear")
+
+
+@pytest.mark.parametrize("method", ["linear", "exact"])
+def test_a_model_that_writes_into_its_input_harms_nothing(method):
+    X = 3 + rows(30, 4)
+    model = make_pipeline(StandardScaler(copy=False), linear_model.LogisticRegression())
+    model.fit(X.copy(), X[:, 0] > X[:, 1])
+    why = wb.shap_values(model, X, method=method)
+    assert np.array_equal(X, 3 + rows(30, 4))
+    assert why.values == pytest.approx(zoo.exact_shapley(model.decision_function, X, X))
+
+
+def test_plots_show_the_errors_of_what_they_lump_together():
+    why = wb.shap_values(wavy, rows(12, 14), budget=100)
+    assert len(why[0].plot(top=4).containers[-1].lines[2][0].get_segments()) == 5
+    texts = why.plot("heatmap").figure.findobj(lambda artist: hasattr(artist, "get_text"))
+    assert "standard error" in " ".join(" ".join(text.get_text().split()) for text in texts)
 
 
 def capped(X):

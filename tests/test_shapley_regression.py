@@ -167,6 +167,11 @@ def test_doubtful_fits_warn():
     assert why.prediction.ravel() == pytest.approx([3, 4])
 
 
+def test_rows_are_a_table():
+    with pytest.raises(wb.WhyboxError, match="not their positions"):
+        wb.shapley_regression(*swiss(), rows=[0, 1])
+
+
 BY_NAME = make_pipeline(make_column_transformer((StandardScaler(), ["a", "b"])), LinearRegression())
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from whybox.errors import WhyboxError
 from whybox.games.refit import Refit
 from whybox.model import Output
 from whybox.results.attribution import Attribution
@@ -69,6 +70,10 @@ def shapley_regression(
     2     5.0          5.0
     """
     table = Table.of(X)
+    if isinstance(rows, int | slice | range) or (
+        isinstance(rows, list) and rows and isinstance(rows[0], int)
+    ):
+        raise WhyboxError("rows takes the rows themselves, not their positions; pass a table, as X[:5].")
     table, explained = align(table, table if rows is None else Table.of(rows, "rows"), "rows")
     game = Refit(table, y, estimator, groups, output, budget, random_state, n_jobs)
     values, std_error = game.predictions(explained, progress)

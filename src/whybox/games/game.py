@@ -13,7 +13,7 @@ import numpy as np
 from whybox.arrays import Bools, Floats, batches
 from whybox.errors import WhyboxError, check_choice, check_count, listing
 from whybox.games.exact import MAX_EXACT_PLAYERS, Enumeration
-from whybox.games.plan import MAX_DESIGN_CELLS, Plan
+from whybox.games.plan import Plan
 from whybox.games.solver import Solver
 from whybox.results.importance import Importance
 from whybox.running import progress_bar
@@ -23,6 +23,7 @@ from whybox.table.column import objects, plain
 Player = str | int
 
 GAME_BUDGET = 32_768  # more than for a model, as there is no background to average over
+GAME_CELLS = 16_000_000  # lowers that budget past about 500 players, to spare memory
 MAX_PLAYERS = 100_000
 MAX_ORDERED_PLAYERS = 9  # 362,880 orders
 
@@ -101,7 +102,8 @@ class Game:
         method : {"auto", "exact", "gp", "kernel", "sampling"}
             As for :func:`shap_values`.
         budget : int, optional
-            How many coalitions to evaluate. By default all for up to 25 players, and else 32,768.
+            How many coalitions to evaluate. By default all for up to 25 players, and else 32,768
+            (fewer for many hundreds).
         random_state : int
         progress : bool, optional
 
@@ -166,7 +168,7 @@ class Game:
         self, name: str, method: str, budget: int | None, random_state: int, progress: bool | None
     ) -> Importance:
         count = len(self._players)
-        usual = 2**count if count <= MAX_EXACT_PLAYERS else min(GAME_BUDGET, MAX_DESIGN_CELLS // count * 2)
+        usual = 2**count if count <= MAX_EXACT_PLAYERS else min(GAME_BUDGET, GAME_CELLS // count)
         plan = Plan(method, count, budget, random_state, "players", usual)
         solver = plan.solver(count)
         worths = self._worths(solver, progress)

@@ -18,6 +18,7 @@ from whybox.games.unary import LeaveOneOut
 DEFAULT_BUDGET = 2_048
 MAX_BUDGET = 2**MAX_EXACT_PLAYERS
 MAX_DESIGN_CELLS = 50_000_000  # pairs times players in a regression: 3,500 players at the default budget
+REMEMBERED_CELLS = 4_000_000  # a larger design is not kept between calls
 FEWEST_ORDERS, DEFAULT_ORDERS = 4, 16  # each with its reverse
 
 
@@ -101,7 +102,9 @@ class Plan:
             )
         if self.method != "sampling" and budget // 2 * players > MAX_DESIGN_CELLS:
             most = 2 * (MAX_DESIGN_CELLS // players)
-            cure = f"pass at most budget={most}" if most >= self._least(players) else "join some into groups"
+            cure = f"pass at most budget={most}"
+            if most < self._least(players):
+                cure = f"use fewer {self.noun}, in groups" + ', or method="sampling"' * self.additive
             raise WhyboxError(
                 f"A regression on {budget:,} coalitions of {players:,} {self.noun} is over the limit of "
                 f"{2 * MAX_DESIGN_CELLS:,} for their product; {cure}."
@@ -132,11 +135,12 @@ class Plan:
             return Enumeration(players, banzhaf=self.method == "banzhaf")
         if players not in self._solvers:
             method = "gp" if self.method == "auto" else self.method
-            self._solvers[players] = _estimator(method, players, self._budget(players), self.random_state)
+            budget = self._budget(players)
+            build = _remembered if budget * players <= REMEMBERED_CELLS else _estimator
+            self._solvers[players] = build(method, players, budget, self.random_state)
         return self._solvers[players]
 
 
-@lru_cache(maxsize=2)
 def _estimator(method: str, players: int, budget: int, random_state: int) -> Solver:
     rng = generator(random_state, players)
     if method == "sampling":
@@ -149,3 +153,6 @@ def _estimator(method: str, players: int, budget: int, random_state: int) -> Sol
     if method == "gp" and players <= CORE_PAIRS // 4:
         return GaussianProcess(pairs)
     return LeastSquares(pairs, banzhaf=method == "banzhaf")
+
+
+_remembered = lru_cache(maxsize=2)(_estimator)  # so that a loop of calls factorises once

@@ -222,4 +222,6 @@ def _two_groups(protected: Any, table: Table) -> tuple[Any, list[str]]:
             f"protected has the values {listing(map(format_value, levels), 5)}, but a gap needs two groups; "
             'pass True or False for each row, as X["age"] < 25.'
         )
+    if np.ndim(protected) and labels.dtype == bool:  # such as X["age"] < 25, which is still named "age"
+        return codes == 1, ["the other rows", "the protected rows"]
     return codes == 1, [f"{name or 'protected'} = {format_value(level)}" for level in levels]
