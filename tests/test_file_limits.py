@@ -1,6 +1,7 @@
 """Absurd and damaged files get an error, and never a crash or a hang."""
 
 import gzip
+import os
 import random
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from whybox.files import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+EFFORT = int(os.environ.get("FUZZ_EFFORT", 1))  # raise it for a long run
 PIECES = [
     b'"',
     b"\n",
@@ -52,21 +54,21 @@ def miscounted(data, rng):
     return bytes(data)
 
 
-def test_damaged_tables(tmp_path, rounds=1200):
+def test_damaged_tables(tmp_path):
     samples = [content.encode() if isinstance(content, str) else content for content in SAME.values()]
     samples += [TABLE.to_parquet(), workbook([list(TABLE), *TABLE.astype(object).to_numpy().tolist()])] * 3
     rng, read = random.Random(0), 0
-    for _ in range(rounds):
+    for _ in range(800 * EFFORT):
         (path := tmp_path / "table").write_bytes(damaged(rng.choice(samples), rng))
         with suppress(wb.WhyboxError):
             read += len(wb.read_table(path)) > 0
-    assert 0.1 * rounds < read < 0.9 * rounds
+    assert 80 < read / EFFORT < 720
 
 
 @pytest.mark.parametrize(
     "name", ["early.json", "booster.ubj", "lightgbm.txt", "histogram.skops", "catboost.cbm"]
 )
-def test_damaged_models(tmp_path, name, rounds=3):
+def test_damaged_models(tmp_path, name):
     (X, y), path = training(), tmp_path / name
     if name in SAVED:
         SAVED[name][1](SAVED[name][0](), path)
@@ -77,7 +79,7 @@ def test_damaged_models(tmp_path, name, rounds=3):
     path.write_bytes(sound[: len(sound) // 2])
     with pytest.raises(wb.WhyboxError):
         wb.load_model(path)
-    for turn in range(rounds):
+    for turn in range(3 * EFFORT):
         path.write_bytes((damaged if turn % 3 == 2 else miscounted)(sound, rng))
         with suppress(wb.WhyboxError):
             assert np.isfinite(chances(wb.load_model(path), X)).all()

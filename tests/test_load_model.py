@@ -131,6 +131,19 @@ def test_chinese_labels_of_xgboost(tmp_path):
     np.testing.assert_array_equal(model.predict(table), model.predict(X))
 
 
+def test_xgboost_trained_on_codes(tmp_path):
+    X = pd.DataFrame({"Home": np.arange(80) % 4})
+    rows = xgboost.DMatrix(X.to_numpy(), X["Home"] % 2, feature_names=["Home"], feature_types=["c"])
+    model = xgboost.train({}, rows, 3)
+    X[1:3].to_csv(tmp_path / "rows.csv", index=False)
+    with pytest.warns(wb.WhyboxWarning, match="as codes"):
+        table = wb.read_table(tmp_path / "rows.csv", model=model)
+    np.testing.assert_array_equal(chances(model, table), model.predict(rows)[1:3])
+    (tmp_path / "rows.csv").write_text("Home\nrent\n")
+    with pytest.raises(wb.WhyboxError, match="does not store the labels"):
+        wb.read_table(tmp_path / "rows.csv", model=model)
+
+
 def test_a_label_that_the_model_never_saw(tmp_path):
     X, _ = training()
     (path := tmp_path / "rows.csv").write_text(X[:30].to_csv(index=False) + "0.5,ownr,010,12,no,low\n")

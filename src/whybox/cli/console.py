@@ -18,9 +18,8 @@ _KEYWORDS = "encoding separator header sheet decimal dates percent missing text 
 _KEYWORDS += " background background_size budget scale adverse exclude top rows sample_size"
 _RENAMED = {"output": "positive", "random_state": "seed", "n_jobs": "jobs"}
 # Quoted text is the user's own, and is matched first so that it stays as it is.
-_MENTION = re.compile(
-    rf"""(?<!\w)'(?:[^'\\]|\\.)*'|(?<![\w-])({"|".join([*_KEYWORDS.split(), *_RENAMED])})=(True|"[^"]*"|'[^']*'|-?\d+)?"""
-)
+_NAMES = "|".join([*_KEYWORDS.split(), *_RENAMED])
+_MENTION = re.compile(rf"""(?<!\w)'(?:[^'\\]|\\.)*'|(?<![\w-])({_NAMES})=(True|"[^"]*"|'[^']*'|-?\d+)?""")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

@@ -104,7 +104,7 @@ class Inputs:
         frame, count = file.sample(wants, most, self.request.seed)
         if count > most and size is not None:
             self.request.notes.add(
-                f"Drew the background from {most:,} of the {count:,} rows of {file.path.name}, taken at random."
+                f"Sampled {most:,} of the {count:,} rows of {file.path.name} for the background."
             )
         return frame, count
 

@@ -164,7 +164,8 @@ def _as_in_file(classes: list[Any], model: Any, table: Table, y: pd.Series, requ
     strange = [label for label in labels if known.find(label) is None] or labels
     cure = f"correct it, or name the model's {len(classes)} classes in order with --classes"
     raise WhyboxError(
-        f"The target {y.name!r} has {listing(strange, 4)}, but the model's classes are {listing(classes)}; {cure}."
+        f"The target {y.name!r} has {listing(strange, 4)}, "
+        f"but the model's classes are {listing(classes)}; {cure}."
     )
 
 

@@ -21,7 +21,8 @@ from whybox.files.matching import Match
 FEWEST_ROWS = 30
 MOST_LABELS = 255  # the booster's limit for one column
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|key|uuid|index|no|nr|rownames)\.?$|^id[\W_])|[a-z](Id|ID)$|^column 1$|[编序账工卡单]号$"
+    r"(?i:(^|[\W_])(id|key|uuid|index|no|nr|rownames)\.?$|^id[\W_])"
+    r"|[a-z](Id|ID)$|^column 1$|[编序账工卡单]号$"
 )
 
 
@@ -33,7 +34,8 @@ def train(rows: Rows, request: Request, held_out: float) -> tuple[Any, Rows, lis
         raise WhyboxError("--classes names the classes of a --model, and there is none; drop it.")
     if len(y) < FEWEST_ROWS:
         raise WhyboxError(
-            f"There are {len(y)} rows with a target, too few to train on; give {FEWEST_ROWS} or more, or a --model."
+            f"There are {len(y)} rows with a target, too few to train on; "
+            f"give {FEWEST_ROWS} or more, or a --model."
         )
     classify = guess_task(y, request) == "classification"
     if not classify or y.dtype.kind == "f":  # scikit-learn takes no fractions for classes
@@ -47,8 +49,8 @@ def train(rows: Rows, request: Request, held_out: float) -> tuple[Any, Rows, lis
     request.step(f"Training on {(~test).sum():,} rows and {rows.X.shape[1]:,} columns ...")
     model = _booster(rows.X, classify, request.seed).fit(rows.X[~test], y[~test])
     request.notes.add(
-        f"No model was given, so scikit-learn's histogram gradient booster was trained on {(~test).sum():,} rows. "
-        f"It is explained on the {test.sum():,} that were held out."
+        f"No model was given, so scikit-learn's histogram gradient booster was trained on "
+        f"{(~test).sum():,} rows. It is explained on the {test.sum():,} that were held out."
     )
     return model, rows.take(test), model.classes_.tolist() if classify else None
 
@@ -64,7 +66,8 @@ def _prepared(X: pd.DataFrame, training: Bools, request: Request) -> pd.DataFram
     ids = [name for name, column in X.items() if name not in kept and _like_an_id(str(name), column)]
     if ids:
         request.notes.add(
-            f"Did not train on {listing(ids)}, as nearly every row has its own value, like an id; --keep keeps a column."
+            f"Did not train on {listing(ids)}, as nearly every row has its own value, like an id; "
+            "--keep keeps a column."
         )
     flat = [
         name for name, column in X.items() if name not in ids and column[training].nunique(dropna=False) < 2

@@ -100,6 +100,8 @@ def plain_numbers(raw: Array, way: int | None, blanks: Sequence[str]) -> tuple[F
 
     ``way`` is the mark that is settled already. None is returned for anything that needs a closer look.
     """
+    if raw.dtype != object:
+        return raw.copy(), None
     cells = raw.tolist()
     try:
         text = "\n" + "\n".join(cells) + "\n"

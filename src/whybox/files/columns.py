@@ -56,10 +56,12 @@ class ColumnReader:
 
     def look(self, cells: Cells) -> None:
         self._cells = cells
-        if self._kind in (None, "number"):
+        if self._kind in (None, "number") and "%" not in self._units:
             way = self._settled("number")
             if (plain := plain_numbers(cells.raw, way, self._options.missing)) is not None:
                 self._kind, self._seen = "number", plain[0]
+                if np.nan_to_num(plain[0]).any():
+                    self._units.add("")
                 if plain[1] is not None:
                     self._show(plain[1])
                 return
@@ -84,6 +86,17 @@ class ColumnReader:
                 values[values == (number.comma if number.point is None else number.point)] = np.nan
         del self._cells
         return values
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if bare numbers in this column need no closer look."""
+        if self._kind != "number" or "%" in self._units:
+            return None
+        way, habits = self._settled("number"), self._habits
+        if way is None and self.want and habits.separator == "," and 1 not in habits.shown["number"]:
+            return "."
+        # A guessed column of whole numbers may yet turn out to hold codes.
+        return None if way is None or not (self.want or self._way is not None) else ".,"[way]
 
     def series(self, values: Array) -> pd.Series:
         """Some blocks' values, end to end, in the column's dtype."""
@@ -135,7 +148,7 @@ class ColumnReader:
     def _code(self, blank: Bools) -> int | None:
         """In a column of digits, a cell that would lose some as a number."""
         texts = self._cells.texts
-        filled = np.flatnonzero(~blank)
+        filled: list[int] = np.flatnonzero(~blank).tolist()
         if not all(texts[k].lstrip("-").isdigit() for k in filled):
             return None
         typed = self._cells.distinct
@@ -200,7 +213,7 @@ class ColumnReader:
 
     def _check_units(self, readings: Readings) -> None:
         cells = self._cells
-        for k in np.flatnonzero(readings.known & (readings.values[0] != 0)):
+        for k in np.flatnonzero(readings.known & (readings.values[0] != 0)).tolist():
             if (unit := readings.units[k]) in self._units:
                 continue
             self._units.add(unit)
@@ -213,9 +226,9 @@ class ColumnReader:
             bare_matters = "%" in self._units and self._options.percent == "fraction"
             if len(self._units if bare_matters else self._units - {""}) > 1:
                 cure = ', or pass percent="points" if 12% and 12 are the same' if bare_matters else ""
+                units = listing(sorted(unit or "none" for unit in self._units))
                 raise WhyboxError(
-                    f"{cells.about(k)}, which mixes the units {listing(sorted(u or 'none' for u in self._units))}; "
-                    f"write the whole column in one{cure}."
+                    f"{cells.about(k)}, which mixes the units {units}; write the whole column in one{cure}."
                 )
 
     def _settled(self, kind: str) -> int | None:

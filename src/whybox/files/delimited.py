@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import chain
 
 from whybox.errors import WhyboxError
+from whybox.files.bulk import Feed
 from whybox.files.grid import Row, Source, find_table
 from whybox.files.opening import TextFile
 from whybox.files.options import Notes, Options
@@ -39,7 +40,8 @@ def open_delimited(file: TextFile, options: Options, notes: Notes) -> Source:
             notes.add(
                 f"Took {_SEPARATORS[separator]} to separate the columns; separator= names another mark."
             )
-    return find_table(_rows(chain(top, lines), separator, file), file.path, options.header, notes, separator)
+    feed = Feed(chain(top, lines), separator)
+    return find_table(_rows(feed, separator, file), file.path, options.header, notes, separator, feed.stretch)
 
 
 def _evenness(lines: list[str], separator: str) -> int:
@@ -52,17 +54,18 @@ def _evenness(lines: list[str], separator: str) -> int:
     return even if 3 * even >= widths[1] else 0
 
 
-def _rows(lines: Iterator[str], separator: str, file: TextFile) -> Iterator[Row]:
+def _rows(feed: Feed, separator: str, file: TextFile) -> Iterator[Row]:
     # Spaces after a closing quote are all that a strict reader refuses without cause.
     mark = re.escape(separator)
     padded = re.compile(rf'(?<=[^" {mark}]") +(?={mark}|$)')
-    lines = (padded.sub("", line) if '" ' in line else line for line in lines)
+    lines = (padded.sub("", line) if '" ' in line else line for line in feed)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
+            feed.row = line
             yield line, cells
-            line = reader.line_num + 1
+            line = feed.line + 1
     except csv.Error as error:
         fault = "a quote that is not closed where its cell ends"
         if "field limit" in str(error):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from whybox.files.words import folded, is_missing, tidy
 Row = tuple[int, list[Any]]  # a line's number and its cells: text, or floats where a file has types
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|[合总總][计計]")
-_FOOTER_ROWS = 5
+FOOTER_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,11 @@ class Source:
     place: str = "line"  # what Block.lines counts
     separator: str | None = None  # of a text file, all of whose cells are text
     rows: int | None = None  # if the file says
+    # Filled in by the reader: the decimal mark of each column that later blocks may give as floats.
+    marks: dict[int, str] = field(default_factory=dict)
+
+
+Stretch = Callable[[int, int, Mapping[int, str]], Block | None]  # as Feed.stretch
 
 
 def filled(rows: Iterable[Row], path: Path) -> Iterator[Row]:
@@ -79,7 +84,12 @@ def check_names(path: Path, names: list[str]) -> list[str]:
 
 
 def find_table(
-    rows: Iterable[Row], path: Path, header: int | None, notes: Notes, separator: str | None = None
+    rows: Iterable[Row],
+    path: Path,
+    header: int | None,
+    notes: Notes,
+    separator: str | None = None,
+    stretch: Stretch | None = None,
 ) -> Source:
     """Find the header, and cut the rows below it into blocks. Without a separator they are a sheet's."""
     rest = (row for row in filled(rows, path) if row[0] >= (header or 0))
@@ -116,8 +126,8 @@ def find_table(
         j for j, title in enumerate(titles) if title or any(tidy(c) for _, r in body for c in r[j : j + 1])
     ]
     names = check_names(path, [titles[j] or f"column {j + 1}" for j in kept])
-    cutter = _Cutter(path, place, len(titles), kept, notes)
-    return Source(names, cutter.blocks(chain(body, rest)), place, separator)
+    cutter = _Cutter(path, place, len(titles), kept, notes, stretch)
+    return Source(names, cutter.blocks(chain(body, rest)), place, separator, marks=cutter.marks)
 
 
 def _is_value(cell: Any) -> bool:
@@ -179,17 +189,24 @@ class _Cutter:
     width: int
     kept: list[int]
     notes: Notes
+    stretch: Stretch | None
+    marks: dict[int, str] = field(default_factory=dict)
 
     def blocks(self, rows: Iterator[Row]) -> Iterator[Block]:
         size = limits.block_rows(self.width)
         held: list[Row] = []
         for row in rows:
             held.append(row)
-            if len(held) == size + 2 * _FOOTER_ROWS:  # the last few wait, as they may be a footer
+            if len(held) == size + 2 * FOOTER_ROWS:  # the last few wait, as they may be a footer
                 block, held = self._block(held[:size]), held[size:]
                 yield block
-        for _ in range(_FOOTER_ROWS):
-            if len(held) < 2 or not self._is_footer(held[-1][1], held[-_FOOTER_ROWS - 1 : -1]):
+                while quick := self._next_stretch(row[0]):
+                    if held:
+                        yield self._block(held)
+                        held = []
+                    yield quick
+        for _ in range(FOOTER_ROWS):
+            if len(held) < 2 or not self._is_footer(held[-1][1], held[-FOOTER_ROWS - 1 : -1]):
                 break
             line, cells = held.pop()
             text = quoted(next(filter(None, map(tidy, cells)), ""))
@@ -198,6 +215,11 @@ class _Cutter:
             )
         if held:
             yield self._block(held)
+
+    def _next_stretch(self, after: int) -> Block | None:
+        marks = {self.kept[j]: mark for j, mark in self.marks.items()}
+        block = self.stretch(after, self.width, marks) if self.stretch else None
+        return block and self._named(block.lines, block.columns)
 
     def _is_footer(self, cells: list[Any], before: list[Row]) -> bool:
         texts = [(j, text) for j, cell in enumerate(cells) if (text := tidy(cell))]
@@ -213,15 +235,18 @@ class _Cutter:
     def _block(self, rows: list[Row]) -> Block:
         cells: Array = np.empty((len(rows), self.width), dtype=object)
         cells[:] = [row if len(row) == self.width else self._fitted(line, row) for line, row in rows]
-        lines = np.array([line for line, _ in rows])
+        return self._named(np.array([line for line, _ in rows]), list(cells.T))
+
+    def _named(self, lines: Ints, columns: Sequence[Array]) -> Block:
+        """Leave out the columns that have no name, which must be empty."""
         for j in set(range(self.width)).difference(self.kept):
-            for line, cell in zip(lines, cells[:, j], strict=True):
+            for line, cell in zip(lines, columns[j], strict=True):
                 if tidy(cell):
                     raise WhyboxError(
                         f"{self.place.title()} {line:,} of {self.path} has {quoted(cell)} in column {j + 1}, "
                         "which has no name; name the column or empty it."
                     )
-        return Block(lines, [cells[:, j] for j in self.kept])
+        return Block(lines, [columns[j] for j in self.kept])
 
     def _fitted(self, line: int, cells: list[Any]) -> list[Any]:
         short = len(cells) < self.width

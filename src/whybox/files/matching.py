@@ -17,7 +17,7 @@ from whybox.model.unwrap import library_of, unwrap
 
 @dataclass(frozen=True)
 class Match:
-    """For each of the file's columns that a model takes, in the model's order: its name there, and its type."""
+    """The file's columns that a model takes, in its order, with its name and type for each."""
 
     names: dict[str, str]
     wants: dict[str, Want]
@@ -51,7 +51,7 @@ def match_columns(
             if count != len(names):
                 raise WhyboxError(
                     f"The model was trained on {count:,} columns without names but {file.path} offers "
-                    f"{len(names):,} ({listing(names)}); leave out the others with drop=, or add those lacking."
+                    f"{len(names):,} ({listing(names)}); leave out others with drop=, or add the rest."
                 )
             file.notes.add(f"The model has no column names, so it gets {listing(names)} in that order.")
     own = list(names)

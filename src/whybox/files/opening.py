@@ -31,7 +31,7 @@ _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, Ru
 _UNDECODED = "\udcff"
 _EVIDENCE = 200_000  # bytes of lines that are not ASCII, from which the encoding is guessed
 
-codecs.register_error("whybox", lambda error: (_UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("whybox", lambda error: (_UNDECODED, error.end))
 
 
 def existing(path: PathLike) -> Path:
@@ -126,7 +126,7 @@ class TextFile:
                 size += len(piece)
                 if whole:
                     check_unpacked(self.path, size)
-                    self.line_ends += np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n"))
+                    self.line_ends += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
                 if len(evidence) >= _EVIDENCE:
                     continue
                 # Cut at a line's end or else a separator, so as not to cut a character in two.

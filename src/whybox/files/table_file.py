@@ -112,6 +112,8 @@ class TableFile:
                 else:
                     reader.look(Cells(name, _as_cells(column), block.lines, self.path, self._source.place))
             yield {name: typed[name] if name in typed else readers[name].values() for name in readers}
+            self._source.marks.clear()
+            self._source.marks.update((self._position[n], mark) for n in readers if (mark := readers[n].mark))
 
     def _adjusted(self, column: pd.Series, want: Want) -> pd.Series:
         if self._options.missing:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.errors import WhyboxError, listing
+from whybox.errors import WhyboxError, listing, warn
 from whybox.files.columns import Want
 from whybox.files.labels import Labels
 from whybox.model.unwrap import class_names, library_of, overridden, unwrap
@@ -104,15 +104,14 @@ def _xgboost(model: Any, names: Sequence[str], peek: Peek) -> list[Want]:
     stored = trees.get("gbtree", trees)["model"].get("cats", {}).get("enc", [])
     for j in categorical:
         if j < len(stored) and len(stored[j]["values"]):
-            labels = _xgboost_labels(stored[j], names[j], peek(j))
-        elif all(text.isdigit() and len(text) < 5 for text in peek(j)):  # it was trained on the codes
-            labels = list(range(10_000))
+            wants[j] = Labels(_xgboost_labels(stored[j], names[j], peek(j)), categorical=True, closed=True)
+        elif all(text.isdigit() for text in peek(j)):
+            warn(f"The model stores no labels for column {names[j]!r}, so it gets the cells as codes.")
         else:
             raise WhyboxError(
                 f"The model does not store the labels of column {names[j]!r}; give that column as the "
                 "codes that it was trained on, or train on a frame with XGBoost 3.1 or later."
             )
-        wants[j] = Labels(labels, categorical=True, closed=True)
     return wants
 
 
@@ -129,7 +128,8 @@ def _xgboost_labels(stored: Any, name: str, found: set[str]) -> list[Any]:
     if text.isascii() or ("\ufffd" not in "".join(labels) and (not foreign or foreign & set(labels))):
         return labels
     raise WhyboxError(
-        f"XGBoost stored only part of each label that is not ASCII, and the file's {len(found):,} labels in column "
+        f"XGBoost stored only part of each label that is not ASCII, "
+        f"and the file's {len(found):,} labels in column "
         f"{name!r} ({listing(guess, 3)}) do not complete its {len(labels):,}; give rows that have every "
         "training label, or train with XGBoost 3.4 or later."
     )
@@ -165,8 +165,8 @@ def _lightgbm_places(lists: list[Labels], found: list[set[str]]) -> list[int]:
     for labels, one, other in zip(lists, first, last, strict=True):
         if one is None or one != other:
             raise WhyboxError(
-                f"The model does not say which column has the labels {listing(labels.known, 4)}, nor does the "
-                "file show it; give rows with those labels, or train on categories that are not ordered."
+                f"Neither the model nor the file shows which column has {listing(labels.known, 4)}; "
+                "give rows with those labels, or train on categories that are not ordered."
             )
     return [j for j in first if j is not None]
 

@@ -63,7 +63,7 @@ class Names:
         found = self._alike.get(folded(wanted), [])
         if len(found) > 1:
             raise WhyboxError(
-                f"{self._owner} has the columns {listing(found)}, each of which could be {wanted!r}; rename one."
+                f"{self._owner} has the columns {listing(found)}, which could each be {wanted!r}; rename one."
             )
         return found[0] if found else None
 

@@ -78,7 +78,8 @@ def _rows(sheet: Any, path: Path, formulas: set[tuple[int, int]]) -> list[Row]:
         size += len(cells)
         if line > limits.SHEET_ROWS or size > limits.MAX_CELLS // 4:
             raise WhyboxError(
-                f"{path} has over {limits.SHEET_ROWS:,} rows or {limits.MAX_CELLS // 4:,} cells; save it as CSV."
+                f"{path} has over {limits.SHEET_ROWS:,} rows or {limits.MAX_CELLS // 4:,} cells; "
+                "save it as CSV."
             )
         row = []
         for j, cell in enumerate(cells):

@@ -44,8 +44,8 @@ def table_writer(path: PathLike) -> Iterator[Write]:
 
 @contextmanager
 def _delimited(separator: str, path: Path) -> Iterator[Write]:
-    def text(cell: Any) -> str:
-        cell = "" if cell is None or cell is pd.NA or cell != cell else str(cell)
+    def text(value: Any) -> str:
+        cell = "" if value is None or value is pd.NA or value != value else str(value)
         if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
             cell = "'" + cell  # or a spreadsheet would run it
         # Any separator is quoted, since a spreadsheet may split at its own.
