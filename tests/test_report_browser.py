@@ -64,7 +64,8 @@ def test_the_page_works_offline_and_shows_text_as_typed(tmp_path):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         cut_off = page.evaluate(
             """[...document.querySelectorAll("svg text")].filter((text) => {
-                const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
+                const inner = text.getBoundingClientRect();
+                const outer = text.closest("svg").getBoundingClientRect();
                 return inner.left < outer.left - 1 || inner.right > outer.right + 1;
             }).map((text) => text.textContent)"""
         )

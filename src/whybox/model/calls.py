@@ -71,7 +71,9 @@ def calls_of(model: Any) -> Calls:
         return Calls(partial(_votes, model, classes), classes=classes)
     else:
         response, units = model.predict, None
-    slope = getattr(final, "get_params", dict)().get("sigmoid") if library == "lightgbm" else None
+    slope = (
+        final.get_params().get("sigmoid") if library == "lightgbm" and hasattr(final, "get_params") else None
+    )
     return Calls(
         response,
         margin and partial(_through, parts, margin),

@@ -26,7 +26,7 @@ class Link:
             return np.asarray(x / x.sum(axis=-1, keepdims=True))
         with np.errstate(over="ignore"):
             if self.name == "logit":
-                return 1 / (1 + np.exp(-x))
+                return np.asarray(1 / (1 + np.exp(-x)))
             if self.name == "log":
                 return np.exp(x)
         return x * np.abs(x) if self.name == "sqrt" else x

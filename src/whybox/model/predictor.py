@@ -90,7 +90,8 @@ class Predictor:
         if named.outputs is not None:
             if len(named.outputs) != len(self.all_outputs):
                 raise WhyboxError(
-                    f"The model has {len(self.all_outputs)} outputs but {len(named.outputs)} names; name each once."
+                    f"The model has {len(self.all_outputs)} outputs but {len(named.outputs)} names; "
+                    "name each once."
                 )
             self.all_outputs = tuple(map(plain, named.outputs))
             self.classes = self.classes and self.all_outputs

@@ -46,12 +46,12 @@ def waterfall(
         ax.annotate(text, (tip, row), (4, 0), textcoords="offset points", va="center", fontsize=8.5)
     low, high = min(baseline, (levels[1:] - reach).min()), max(baseline, tips.max())
     span = high - low or 1.0
-    for row, level, remark in zip((0, len(levels)), levels[[0, -1]], remarks, strict=True):
-        ax.plot(level, row, "o", color=canvas.INK, markersize=6)
+    for end, level, remark in zip((0, len(levels)), levels[[0, -1]], remarks, strict=True):
+        ax.plot(level, end, "o", color=canvas.INK, markersize=6)
         side = 1 if level < low + 0.55 * span else -1
         ax.annotate(
             format_number(level) + (f" ({remark})" if remark else ""),
-            (level, row),
+            (level, end),
             (8 * side, 0),
             textcoords="offset points",
             ha="left" if side > 0 else "right",

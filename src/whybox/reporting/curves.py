@@ -49,8 +49,8 @@ class Curves:
         study.record("Partial dependence and ICE", f"{found.method}, up to {POINTS} points", len(rows))
         if doubtful := [name for name, effect in found.items() if _off_data(effect)]:
             study.warnings.append(
-                f"For {', '.join(doubtful)}, part of the partial dependence rests on combinations of values that "
-                "the data does not hold. Where a plot is shaded, trust the ALE curve beside it."
+                f"For {', '.join(doubtful)}, part of the partial dependence rests on combinations of "
+                "values that the data does not hold. Where a plot is shaded, trust the ALE beside it."
             )
         return found
 
@@ -75,7 +75,7 @@ class Curves:
             )
         lead = (
             "Partial dependence sets a feature to one value in every row and averages the predictions. "
-            "ALE changes it only a little from each row's own value, and so holds for correlated features too."
+            "ALE changes it only a little from each row's own value, and so suits correlated features."
         )
         if study.table.width > FEATURES:
             lead += f" These are the {FEATURES} {self._chosen} of {study.table.width:,} features."

@@ -106,7 +106,7 @@ def _comparison(methods: dict[str, Importance]) -> list[Block]:
     rows: list[list[str | Cell]] = [[name] for name in names[:IN_TABLE]]
     for row, name in zip(rows, names, strict=False):
         row += [
-            _cell(*column[name], top) if name in column else ""
+            _cell(column[name], top) if name in column else ""
             for column, top in zip(columns, tops, strict=True)
         ]
     header: list[str | Cell] = ["Feature", *(Cell(name, under=one.units) for name, one in methods.items())]
@@ -124,6 +124,7 @@ def _numbers(importance: Importance) -> Floats:
     return np.stack([importance.values.mean(axis=1), importance.std_error.mean(axis=1)], axis=1)
 
 
-def _cell(value: float, error: float, top: float) -> Cell:
+def _cell(numbers: Floats, top: float) -> Cell:
+    value, error = numbers
     margin = f" ± {format_number(1.96 * error, 1)}" if error > 0 else ""
     return Cell(format_number(value, 2) + margin, share=max(0.0, value / top) if top > 0 else 0.0)

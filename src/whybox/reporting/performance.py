@@ -88,9 +88,8 @@ def _of_classes(study: Study, outcomes: Outcomes) -> list[Measure]:
     if probability:
         loss = -np.log(np.clip(chances[np.arange(len(codes)), codes], 1e-15, 1)).mean()
         shares = np.bincount(codes)[present] / len(codes)
-        plain = (
-            f"Lower is better. The classes' shares alone give {format_number(-shares @ np.log(shares), 3)}."
-        )
+        entropy = float(-shares @ np.log(shares))
+        plain = f"Lower is better. The classes' shares alone give {format_number(entropy, 3)}."
         found.append(Measure("Log loss", format_number(loss, 3), plain))
     return found
 

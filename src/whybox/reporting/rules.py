@@ -91,8 +91,9 @@ def _tree(study: Study) -> list[Block]:
     tree = surrogate_tree(study.model, study.table.take(rows), **keywords)
     study.record("Surrogate tree", f"depth 3, {len(tree.rules.held_out):,} rows held out", len(rows))
     if (tree.fidelity < POOR_R2).any():
+        share = percent(max(0.0, float(np.nanmin(tree.fidelity))))
         study.warnings.append(
-            f"The small tree under Rules reproduces only {percent(max(0.0, float(np.nanmin(tree.fidelity))))} "
+            f"The small tree under Rules reproduces only {share} "
             "of the variation in the predictions. It is a sketch, and cannot decide in the model's place."
         )
     return [

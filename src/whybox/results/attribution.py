@@ -53,7 +53,7 @@ class RowResult(Result):
     @classmethod
     def _about(cls, table: Table, players: Players, **fields: Any) -> Self:
         """As ``_build``, where there is no model. The rows are copied, so later edits don't show."""
-        known = {
+        known: dict[str, Any] = {
             "features": players.names,
             "index": table.index,
             "_table": table.take(slice(None)),
@@ -162,7 +162,8 @@ class Attribution(RowResult):
             cells = (self._column(j) for j in order[:20])
             columns["value"] = ["" if column is None else column.texts()[0] for column in cells]
         if len(self) == len(self.outputs) == 1:
-            headline += f"; baseline {format_number(self.baseline[0])}, prediction {format_number(self.prediction[0, 0])}"
+            start, end = format_number(self.baseline[0]), format_number(self.prediction[0, 0])
+            headline += f"; baseline {start}, prediction {end}"
         for k, output in enumerate(self.outputs[:6]):
             suffix = f" ({output})" if len(self.outputs) > 1 else ""
             if len(self) > 1:

@@ -68,7 +68,8 @@ def draw(
         detail += f" The top {top} of {len(order):,} features."
     names, values = [why.features[j] for j in shown], why.values[:, shown, k]
     if why.std_error.any():
-        detail += f" Estimates, with a typical standard error of {format_number(np.median(why.std_error[:, shown, k]), 2)}."
+        typical = format_number(np.median(why.std_error[:, shown, k]), 2)
+        detail += f" Estimates, with a typical standard error of {typical}."
     if kind == "heatmap":
         return cohort_map(ax, names, values[np.argsort(why.prediction[:, k], kind="stable")], about, detail)
     return beeswarm(ax, names, values, [why._column(j) for j in shown], about, detail)

@@ -104,7 +104,7 @@ class Importance(Result):
             detail.append(f"Output: {names[0]}.")
         if len(order) < len(sizes):
             detail.append(f"The largest {len(order)} of {len(sizes):,}.")
-        picked = np.ix_(order, outputs)
+        picked = np.ix_(order, np.array(outputs))
         labels, words = self._labels(order), " ".join(filter(None, detail))
         return bars(
             ax, labels, self.values[picked], self.std_error[picked], names, self.units, self._title, words

@@ -70,13 +70,11 @@ class Interactions(RowResult):
         pairs = self.importance()
         columns = pairs._columns()
         del columns["std_error"]
-        return (
-            f"Interactions ({self.method}) of {len(self):,} rows: {pairs.units}, compared with {self.background}",
-            columns,
-        )
+        headline = f"Interactions ({self.method}) of {len(self):,} rows: {pairs.units}"
+        return f"{headline}, compared with {self.background}", columns
 
     def to_frame(self) -> Any:
-        """A frame of ``row``, ``feature``, ``partner``, ``output`` and ``contribution``: all of ``values``."""
+        """A frame of ``row``, ``feature``, ``partner``, ``output`` and ``contribution``."""
         row, first, second, output = np.indices(self.values.shape).reshape(4, -1)
         names = objects(self.features)
         columns = {

@@ -53,7 +53,7 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
         return _encode_array(value, archive)
     if isinstance(value, Table):
         return {"table": _encode(to_parts(value), archive)}
-    if _records().get(type(value).__name__) is type(value):
+    if dataclasses.is_dataclass(value) and _records().get(type(value).__name__) is type(value):
         fields = {
             f.name: _encode(getattr(value, f.name), archive) for f in dataclasses.fields(value) if f.init
         }

@@ -47,7 +47,7 @@ class ArrayStore(Store):
         self.cells = array.reshape(self.shape)
 
     @property
-    def native(self) -> Any:  # type: ignore[override]
+    def native(self) -> Any:
         array = self.cells.reshape(len(self.cells), *self.row_shape)
         if self.library == "torch":
             import torch
@@ -120,7 +120,7 @@ class SparseStore(Store):
         self.shape = matrix.shape
 
     @property
-    def native(self) -> Any:  # type: ignore[override]
+    def native(self) -> Any:
         return self.csr.asformat(self.layout)
 
     @cached_property

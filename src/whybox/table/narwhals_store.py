@@ -38,7 +38,8 @@ def _cast(series: nw.Series[Any], like: nw.Series[Any]) -> nw.Series[Any]:
     """Cast to the very dtype of ``like``, of which narwhals knows only the family."""
     native = like.to_native()
     exact = native.type if like.implementation.is_pyarrow() else native.dtype
-    return nw.from_native(series.to_native().cast(exact), series_only=True).alias(like.name)
+    cast: nw.Series[Any] = nw.from_native(series.to_native().cast(exact), series_only=True)
+    return cast.alias(like.name)
 
 
 def _write(column: Column, like: nw.Series[Any]) -> nw.Series[Any]:
@@ -91,19 +92,22 @@ class NarwhalsStore(Store):
     def unify(self, other: NarwhalsStore) -> tuple[NarwhalsStore, NarwhalsStore]:
         if self.native.schema == other.native.schema:
             return self, other
-        pairs = list(map(_unify, self.frame.iter_columns(), other.frame.iter_columns()))
+        pairs = list(map(_unify, self._series(), other._series()))
         return self._new(pair[0] for pair in pairs), self._new(pair[1] for pair in pairs)
+
+    def _series(self) -> Iterable[Any]:
+        return self.frame.iter_columns()
 
     def stack(self, other: NarwhalsStore) -> NarwhalsStore:
         return NarwhalsStore(nw.concat([self.frame, other.frame]))
 
     def gather(self, sources: Iterable[Ints]) -> NarwhalsStore:
-        return self._new(cells[rows] for cells, rows in zip(self.frame.iter_columns(), sources, strict=True))
+        return self._new(cells[rows] for cells, rows in zip(self._series(), sources, strict=True))
 
     def replace(self, columns: Mapping[int, Column], rows: Ints) -> NarwhalsStore:
         return self._new(
             _write(columns[j], cells) if j in columns else cells[rows]
-            for j, cells in enumerate(self.frame.iter_columns())
+            for j, cells in enumerate(self._series())
         )
 
 
