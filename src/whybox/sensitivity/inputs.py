@@ -1,0 +1,172 @@
+"""Where each input may lie: between the user's bounds, or among the values of its column."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats, Ints, generator
+from whybox.errors import WhyboxError
+from whybox.model import Output, Predictor, Scale
+from whybox.model.calls import trained_columns
+from whybox.model.predictor import PROBE_ROWS
+from whybox.table import Column, Players, Table, make_frame
+
+Bounds = Mapping[Any, Sequence[Any]] | Sequence[Sequence[float]]
+
+MAX_INPUTS = 10_000  # SciPy's Sobol' sequence has 21,201 dimensions, and each input takes two
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """A model, rows that show its columns, and the ends of the columns that have bounds."""
+
+    predictor: Predictor
+    table: Table
+    ends: dict[int, tuple[float, float]]
+
+    @classmethod
+    def of(
+        cls, model: Any, X: Any, bounds: Bounds | None, scale: Scale, output: Output, n_jobs: int | None
+    ) -> Inputs:
+        """Check what the user passed."""
+        pairs = _pairs(bounds)
+        if X is None and not pairs:
+            raise WhyboxError('The inputs have no ranges; pass X, or bounds such as {"age": (18, 70)}.')
+        if X is None:
+            return cls._between(model, pairs, isinstance(bounds, Mapping), (scale, output, n_jobs))
+        table = Table.of(X)
+        _check_width(table.width)
+        if pairs and not isinstance(bounds, Mapping) and len(pairs) != table.width:
+            raise WhyboxError(
+                f"bounds has {len(pairs)} pairs for {table.width} columns; give one each, or use names."
+            )
+        ends = {j: _ends(table.column(j), pair) for name, pair in pairs for j in [table.position(name)]}
+        return cls(Predictor(model, table, scale, output, n_jobs), table, ends)
+
+    @classmethod
+    def _between(
+        cls, model: Any, pairs: list[tuple[Any, Any]], named: bool, options: tuple[Scale, Output, int | None]
+    ) -> Inputs:
+        """With no rows to go by, give the model a frame if it takes one, and else an array."""
+        _check_width(len(pairs))
+        names = [str(name) if named else f"x{name}" for name, _ in pairs]
+        if len(set(names)) < len(names):
+            raise WhyboxError("Two names in bounds read the same; rename one.")
+        blank = np.arange(2.0)
+        ends = [_ends(Column(names[j], "number", blank), pair) for j, (_, pair) in enumerate(pairs)]
+        low, high = np.transpose(ends)
+        rows = low + (high - low) * generator(0).random((PROBE_ROWS, len(names)))
+        known, count = trained_columns(model)
+        if count is not None and count != len(names) and (known is None or not named):
+            raise WhyboxError(
+                f"bounds has {len(names)} inputs but the model has {count}; bound them all, or pass X too."
+            )
+        if known is not None and named and (lacking := [name for name in known if name not in names]):
+            spelt = {name.replace(" ", "_") for name in names}
+            if not spelt.issuperset(lacking):
+                raise WhyboxError(f"bounds lacks the model's column {lacking[0]!r}; add it, or pass X too.")
+        if known is not None and not named:
+            names, named = list(known), True
+        frame = Table.of(make_frame(dict(zip(names, rows.T, strict=True)), "pandas"))
+        array = Table.of(rows)
+        array.names = tuple(names)
+        tables = [frame] if known else [frame, array] if named and count is None else [array]
+        refusals = []
+        for table in tables:
+            try:
+                return cls(Predictor(model, table, *options), table, dict(enumerate(ends)))
+            except WhyboxError as error:
+                refusals.append(error)
+        if len({str(error) for error in refusals}) > 1:
+            raise WhyboxError(f"Given a frame: {refusals[0]} Given an array: {refusals[1]}") from refusals[0]
+        raise refusals[0]
+
+    @property
+    def free(self) -> list[int]:
+        """The columns that take their values from the data."""
+        return [j for j in range(self.table.width) if j not in self.ends]
+
+    def whole(self, j: int) -> bool:
+        """Whether a bounded column can hold whole numbers only."""
+        return self.table.column(j).kind == "integer"
+
+    def describe(self) -> str:
+        """How the inputs are drawn, for a note."""
+        data = f"drawn from its own values in the {len(self.table):,} rows of X"
+        if not self.free:
+            return "Each input is uniform between its bounds."
+        return f"Each input is {'uniform between its bounds if it has any, else ' * bool(self.ends)}{data}."
+
+    def describing(self) -> dict[str, Any]:
+        """The fields that every result has."""
+        library = self.table.library
+        return {"outputs": self.predictor.outputs, "scale": self.predictor.scale, "_library": library}
+
+
+class Sampler:
+    """Turns points of the unit cube into rows. Columns of one player take their values from one row."""
+
+    def __init__(self, inputs: Inputs, players: Players) -> None:
+        table = inputs.table
+        if inputs.free and len(table) < 2:
+            raise WhyboxError("X has one row, so nothing varies; pass more rows, or bounds for every column.")
+        self._inputs = inputs
+        leaders: dict[int, int] = {}
+        self._leader = {j: leaders.setdefault(players.of_column[j], j) for j in inputs.free}
+        # In sorted order, evenly spread points give evenly spread values. Missing values come last.
+        self._order = {j: np.argsort(table.column(j).numbers, kind="stable") for j in leaders.values()}
+
+    def source(self, j: int, points: Floats) -> Ints:
+        """The row of the data that gives a free column its value at each point."""
+        order = self._order[self._leader[j]]
+        return order[np.minimum((points[:, self._leader[j]] * len(order)).astype(np.intp), len(order) - 1)]
+
+    def __call__(self, points: Floats) -> Table:
+        table, ends = self._inputs.table, self._inputs.ends
+        bounded = {}
+        for j, (low, high) in ends.items():
+            if self._inputs.whole(j):
+                numbers = np.minimum(np.floor(low + points[:, j] * (high - low + 1)), high)
+            else:
+                numbers = np.clip(low + points[:, j] * (high - low), low, high)
+            bounded[j] = table.column(j).like(numbers)
+        source = np.zeros(points.shape, np.intp, order="F")
+        if not self._leader:
+            return table.replace(bounded, source[:, 0])
+        for j in self._leader:
+            source[:, j] = self.source(j, points)
+        rows = table.gather(source)
+        return rows.replace(bounded) if bounded else rows
+
+
+def _check_width(width: int) -> None:
+    if width > MAX_INPUTS:
+        raise WhyboxError(f"There are {width:,} inputs, over the limit of {MAX_INPUTS:,}; pass fewer.")
+
+
+def _pairs(bounds: Bounds | None) -> list[tuple[Any, Any]]:
+    if isinstance(bounds, Mapping):
+        return list(bounds.items())
+    if isinstance(bounds, list | tuple) or (isinstance(bounds, np.ndarray) and bounds.ndim):
+        return list(enumerate(bounds))
+    if bounds is not None:
+        raise WhyboxError(f'bounds is a {type(bounds).__name__}; map names to pairs, as {{"age": (18, 70)}}.')
+    return []
+
+
+def _ends(column: Column, pair: Any) -> tuple[float, float]:
+    start = f"The bounds of {column.name!r} are {pair!r}"
+    if column.discrete:
+        raise WhyboxError(f"{start}, but it holds labels; leave it out of bounds, to draw it from X.")
+    if not isinstance(pair, list | tuple | np.ndarray) or np.shape(np.array(pair, object)) != (2,):
+        raise WhyboxError(f"{start}; give a pair (low, high).")
+    low, high = map(float, column.encode(pair).numbers)
+    if not 0 < high - low < np.inf:
+        raise WhyboxError(f"{start}; give two finite values, the lower one first.")
+    if column.kind == "integer" and (low % 1 or high % 1):
+        raise WhyboxError(f"{start}, but it holds integers; give whole bounds, or make the column float.")
+    return low, high
