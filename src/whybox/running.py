@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
 from typing import TypeVar
 
 from whybox.errors import check_count
@@ -34,14 +33,14 @@ def model_threads(n_jobs: int | None) -> int:
 
 
 def ordered_map(
-    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, stop: Event | None = None
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, stop: bytearray | None = None
 ) -> Iterator[Outcome]:
     """Map on threads, in order, with few items in flight so that memory and Ctrl-C stay prompt.
 
-    The pool lives for one call only, so it is safe across fork. Long work can watch ``stop``,
-    which is set when nobody waits for it any more.
+    The pool lives for one call only, so it is safe across fork. Long work can watch ``stop[0]``,
+    which is set when nobody waits for it any more; even one thread is then not the caller's.
     """
-    if threads == 1:
+    if threads == 1 and stop is None:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads)
@@ -55,7 +54,7 @@ def ordered_map(
             yield pending.popleft().result()
     finally:
         if stop:
-            stop.set()
+            stop[0] = 1
         pool.shutdown(cancel_futures=True)
 
 

@@ -44,11 +44,12 @@ def _chances(nodes: Array, path: Floats, chance: Floats) -> None:
             path[node.depth] = chance[i]
 
 
-def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, out: Floats) -> None:
+def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, out: Floats, stop: Array) -> None:
     """Add the chosen trees' part to (outputs, partners, players, rows).
 
     With one partner, that is the Shapley values. With one more than there are players, the last gets
-    those, and the interaction of i and j is the sum of the cells (i, j) and (j, i).
+    those, and the interaction of i and j is the sum of the cells (i, j) and (j, i). Another
+    thread can end the work by setting ``stop[0]``.
     """
     levels, most = int(trees.depths[chosen].max()) + 1, (int(trees.widths[chosen].max()) + 1) // 2
     shape = (levels, BLOCK, most, FEW)
@@ -56,7 +57,7 @@ def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, out: Floats) -> 
     _cover(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, trees.widths, chosen,
         columns, _quadratures(most), np.zeros((2, levels), np.intp), np.ones(levels),
-        np.zeros((3, levels, most)), aligned((3, levels, ROWS)), aligned(shape), aligned((2, *shape)), out,
+        np.zeros((3, levels, most)), aligned((3, levels, ROWS)), aligned(shape), aligned((2, *shape)), out, stop,
     )  # fmt: skip
 
 
@@ -76,7 +77,7 @@ def _quadratures(most: int) -> Floats:
 def _cover(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, widths: Ints, chosen: Ints,
     columns: Floats, rules: Floats, marks: Ints, z: Floats, by_point: Floats, by_row: Floats,
-    reach: Floats, expected: Floats, out: Floats,
+    reach: Floats, expected: Floats, out: Floats, stop: Array,
 ) -> None:  # fmt: skip
     """Everything is kept by depth. ``expected`` has the left child at 0 and the right at 1."""
     path, last = marks[0], marks[1]  # the open nodes, and the depth of the last edge of each slot
@@ -90,6 +91,8 @@ def _cover(
         for k in range(len(value)):
             sink = out[first_output[tree] + k]
             for first in range(0, out.shape[3], ROWS):
+                if stop[0]:
+                    return
                 vectors = min(BLOCK, (out.shape[3] - first + FEW - 1) // FEW)
                 for i in range(starts[tree], starts[tree + 1]):
                     node = nodes[i]

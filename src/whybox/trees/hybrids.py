@@ -30,14 +30,21 @@ def shapley_weights(width: int) -> Floats:
 
 
 def add_by_hybrids(
-    trees: Lowered, chosen: Ints, others: Floats, count: int, scale: float, columns: Floats, out: Floats
+    trees: Lowered,
+    chosen: Ints,
+    others: Floats,
+    count: int,
+    scale: float,
+    columns: Floats,
+    out: Floats,
+    stop: Array,
 ) -> None:
     """Add ``scale`` times the sum over ``count`` background rows to ``out``, which is as for ``add_by_cover``."""
     levels, longest = int(trees.depths[chosen].max()) + 1, int(np.diff(trees.starts)[chosen].max())
     _hybrids(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, others, count,
         scale, columns, shapley_weights(int(trees.widths.max())), np.zeros(longest, np.uint64),
-        np.zeros((3, levels), np.uint64), np.zeros((5, levels), np.intp), np.zeros(ROWS, np.intp), out,
+        np.zeros((3, levels), np.uint64), np.zeros((5, levels), np.intp), np.zeros(ROWS, np.intp), out, stop,
     )  # fmt: skip
 
 
@@ -45,7 +52,7 @@ def add_by_hybrids(
 def _hybrids(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, others: Floats,
     count: int, scale: float, columns: Floats, weights: Floats, taken: Array, masks: Array, marks: Ints,
-    sizes: Ints, out: Floats,
+    sizes: Ints, out: Floats, stop: Array,
 ) -> None:  # fmt: skip
     alive, theirs = masks[0], masks[1]  # by depth: background rows that are left, and that pass the player
     path, mine = marks[0], marks[1]
@@ -57,6 +64,8 @@ def _hybrids(
             for i in range(root + 1, end):
                 taken[i - root] = passing(nodes[i], others, block, sets)
             for row in range(out.shape[3]):
+                if stop[0]:
+                    return
                 i = root + 1
                 while i < end:
                     node = nodes[i]

@@ -45,7 +45,14 @@ def _weights() -> Floats:
 
 
 def add_by_joins(
-    trees: Lowered, chosen: Ints, others: Floats, count: int, scale: float, columns: Floats, out: Floats
+    trees: Lowered,
+    chosen: Ints,
+    others: Floats,
+    count: int,
+    scale: float,
+    columns: Floats,
+    out: Floats,
+    stop: Array,
 ) -> None:
     """Add ``scale`` times the sum over ``count`` background rows to (outputs, 1, players, rows)."""
     levels, rows = int(trees.depths[chosen].max()) + 1, min(BLOCK, out.shape[3])
@@ -55,7 +62,7 @@ def add_by_joins(
         pattern_space(levels, count + ROWS), np.zeros((3, max(rows, count + ROWS, 1 << SHORT) + 1), np.uint32),
         np.zeros(1 << SHORT, np.uint32), np.zeros((3, 1 << THIRD), np.uint64), np.zeros(rows, np.uint64),
         np.empty((ROWS + 1, rows + 32), np.uint16), np.zeros((2, ROWS + 1), np.uintp), aligned((5 * ROWS * CELLS,)),
-        aligned(((2 << SHORT) * CELLS,)), aligned((4 * rows * CELLS,)), out,
+        aligned(((2 << SHORT) * CELLS,)), aligned((4 * rows * CELLS,)), out, stop,
     )  # fmt: skip
 
 
@@ -64,7 +71,7 @@ def _joins(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, others: Floats,
     background: int, scale: float, columns: Floats, weights: Floats, path: Ints, patterns: Array,
     other_patterns: Array, lists: Array, tally: Array, thirds: Array, matches: Array, queues: Array,
-    sizes: Array, spread: Floats, table: Floats, cells: Floats, out: Floats,
+    sizes: Array, spread: Floats, table: Floats, cells: Floats, out: Floats, stop: Array,
 ) -> None:  # fmt: skip
     for tree in chosen:
         for k in range(len(value)):
@@ -78,6 +85,8 @@ def _joins(
                         split(node, nodes[i + 1], columns, first, count, sets, patterns)
                         split(node, nodes[i + 1], others, 0, background, sets, other_patterns)
                         continue
+                    if stop[0]:
+                        return
                     if value[k, i]:
                         mine, theirs = patterns[line_of(node)], other_patterns[line_of(node)]
                         n, m, short, target = count, background, width <= SHORT, cells
@@ -154,21 +163,18 @@ def _match(
                 thirds[third, np.uintp(part + (1 << slot))] = thirds[third, part] & passing
     for size in range(ROWS + 1):
         lengths[size] = 0
-    low, middle, high, shift, mask = (
-        thirds[0],
-        thirds[1],
-        thirds[2],
-        np.uint64(bits),
-        np.uint64((1 << bits) - 1),
-    )
+    low, middle, high = thirds[0], thirds[1], thirds[2]
+    shift, mask, matched, kept = np.uint64(bits), np.uint64((1 << bits) - 1), queues[0], np.uintp(0)
     for r in range(count):
         pattern = np.uint64(mine[r])
-        matches[r] = found = (
-            low[pattern & mask] & middle[pattern >> shift & mask] & high[pattern >> shift >> shift]
-        )
-        queue = np.uintp(count_bits(found))
+        found = low[pattern & mask] & middle[pattern >> shift & mask] & high[pattern >> shift + shift]
+        matches[r], matched[kept] = found, r
+        kept += np.uintp(found != 0)
+    for place in range(kept):
+        row = matched[place]
+        queue = np.uintp(count_bits(matches[row]))
         length = lengths[queue]
-        queues[queue, length], lengths[queue] = r, length + np.uintp(1)
+        queues[queue, length], lengths[queue] = row, length + np.uintp(1)
 
 
 @helper

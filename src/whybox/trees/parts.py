@@ -1,4 +1,4 @@
-"""Give each tree to the kernel that suits it, in parts that are quick enough to interrupt.
+"""Give each tree to the kernel that suits it, in parts of similar cost.
 
 The choice rests on the model and the background alone. So a row's numbers do not depend, even in
 their last bit, on its neighbours or on the number of threads.
@@ -53,7 +53,8 @@ def divide(trees: Lowered, background: int) -> dict[bool, list[Part]]:
     rest = np.setdiff1d(np.flatnonzero(trees.widths), narrow, assume_unique=True)
     leaves, widths = np.diff(trees.starts) / 2 * len(trees.value), trees.widths
     piece = min(background, PIECE)
-    looked_up = list(_cut("tables", narrow, 2 * leaves + _sizes(trees) / 8))
+    # The second term keeps a part's tables small, even those for pairs.
+    looked_up = list(_cut("tables", narrow, 2 * leaves + _sizes(trees) * widths**2 / 128))
     walked = leaves * (20 + widths * 3.0) * (1 + piece // 64)
     if not background:
         return {
@@ -64,7 +65,7 @@ def divide(trees: Lowered, background: int) -> dict[bool, list[Part]]:
     joined = list(_cut("joins", rest[fits], leaves * (4 + piece / 8)))
     return {
         False: looked_up + joined + list(_cut("hybrids", rest[~fits], walked)),
-        True: looked_up + list(_cut("hybrids", rest, walked * 4)),
+        True: looked_up + list(_cut("hybrids", rest, walked * (2 + widths / 8))),
     }
 
 

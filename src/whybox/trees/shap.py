@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Floats, batches
+from whybox.arrays import Array, Floats, batches, check_size
 from whybox.running import ordered_map, progress_bar
 from whybox.table import Players, Table
 from whybox.trees import tables
@@ -22,8 +22,8 @@ from whybox.trees.parts import PIECE, Part, divide, tabulated
 from whybox.trees.reading import Reading
 
 CHUNK = 2048  # rows in one job
-CALL_COST = 3e8  # nanoseconds in one call of a kernel, which Ctrl-C has to wait for
-WORKING_CELLS = 4_000_000  # in all running jobs together
+JOB_CELLS = 2_000_000  # in the rows and sums of one job, and in one batch of encoded rows
+PATIENCE = 3e8  # nanoseconds; a slower kernel runs on another thread, so that Ctrl-C can stop it
 KEPT_CELLS = 12_000_000  # in the tables that are kept between jobs; others are made again
 
 
@@ -53,9 +53,7 @@ class TreeShap:
             part: trees.nodes["width"][trees.leaves(part.chosen)].astype(np.intp) for part in narrow
         }
         self._shares = {part: np.zeros((1 << widths).sum()) for part, widths in self._widths.items()}
-        sizes = np.cumsum([tables.table_size(widths, False) for widths in self._widths.values()])
-        self._to_keep = {part for part, size in zip(narrow, sizes, strict=True) if size <= KEPT_CELLS}
-        self._kept: dict[Part, Floats] = {}
+        self._kept: dict[tuple[Part, bool], Floats] = {}
         self._pieces: list[tuple[Floats, int]] = []  # of the background, for the trees that have no tables
         if background is None:
             self.baseline = expected_value(trees)
@@ -69,23 +67,24 @@ class TreeShap:
 
     def _take_in(self, background: Table, threads: int) -> Floats:
         """Count the background's patterns, keep its rows if need be, and return its mean prediction."""
-        trees, lock, stop = self._trees, threading.Lock(), threading.Event()
+        trees, lock, keep = self._trees, threading.Lock(), len(self._shares) < len(self._parts[False])
+        if keep:
+            check_size("The background", (self._count, len(trees.features)), "lower background_size")
 
         def work(job: tuple[slice, Floats]) -> tuple[Floats, Floats]:
             columns, count = trees.columns(job[1]), len(job[1])
             for part, shares in self._shares.items():
                 counts = np.zeros(len(shares), np.uint32)
-                if not stop.is_set():
-                    tables.count_patterns(trees, part.chosen, columns, count, counts)
+                tables.count_patterns(trees, part.chosen, columns, count, counts)
                 with lock:  # whole numbers, so their order does not matter
                     shares += counts
             return columns, trees.predict(columns, count, self._without_tables)
 
-        step = max(1, min(PIECE, WORKING_CELLS // 4 // self._row_cells(background)))
+        step = max(1, min(PIECE, JOB_CELLS // self._row_cells(background)))
         threads = min(threads, -(-self._count // step))
         mean = np.zeros(len(trees.offset))
-        for columns, prediction in ordered_map(work, self._encoded(background, step), threads, stop):
-            if len(self._shares) < len(self._parts[False]):
+        for columns, prediction in ordered_map(work, self._encoded(background, step), threads):
+            if keep:
                 self._pieces.append((columns, len(prediction)))
             mean += (prediction - trees.offset).sum(axis=0) / self._count
         for part, shares in self._shares.items():
@@ -114,24 +113,28 @@ class TreeShap:
             for part in self._parts[pairs]
             for piece in range(1 if part.kernel in ("cover", "tables") else len(self._pieces))
         ]
-        step, stop = self._step(table, threads, math.prod(shape), self._parts[pairs]), threading.Event()
+        step = self._step(table, threads, math.prod(shape))
+        threads = min(threads, -(-len(table) // step), max(1, 16 * JOB_CELLS // max(1, math.prod(shape))))
+        stop = bytearray(1)
+        flag = np.frombuffer(stop, np.uint8)
 
         def work(job: tuple[slice, Floats]) -> None:
             rows, encoded = job
             columns, count = trees.columns(encoded), len(encoded)
             out, total = aligned((*shape, count)), aligned((outputs, columns.shape[1]))
             for part, piece in calls:
-                if stop.is_set():
+                if stop[0]:
                     return
-                self._add(part, piece, columns, out, total)
+                self._add(part, piece, columns, out, total, flag)
                 advance(count * math.ceil(part.cost))
             prediction[rows] = trees.predict(columns, count, self._without_tables) + total[:, :count].T
             self._place(out, values[rows])
 
         cost = len(table) * sum(math.ceil(part.cost) for part, _ in calls)
+        slow = any(min(step, len(table)) * part.cost > PATIENCE for part, _ in calls)
         with progress_bar(cost, "Explaining", progress) as advance:
             for _ in ordered_map(
-                work, self._encoded(table, step), min(threads, -(-len(table) // step)), stop
+                work, self._encoded(table, step), threads, stop if slow or threads > 1 else None
             ):
                 pass
         return values, prediction
@@ -139,40 +142,37 @@ class TreeShap:
     def _row_cells(self, table: Table) -> int:
         return table.width + self._reading.ensemble.n_features
 
-    def _step(self, table: Table, threads: int, cells: int, parts: list[Part]) -> int:
-        """The rows of a job: as many as memory and Ctrl-C allow, in equal shares for the threads."""
-        slowest = max((part.cost for part in parts), default=1.0)
-        memory = WORKING_CELLS // (threads * (cells + self._row_cells(table)))
-        most = max(1, min(CHUNK, memory, int(CALL_COST / slowest)))
+    def _step(self, table: Table, threads: int, cells: int) -> int:
+        """The rows of a job: as many as memory allows, in equal shares for the threads."""
+        most = max(1, min(CHUNK, JOB_CELLS // (cells + self._row_cells(table))))
         unit = ROWS if most >= ROWS else 1
         jobs = -(-len(table) // (most // unit * unit * threads)) * threads
         return -(-len(table) // (jobs * unit)) * unit
 
     def _encoded(self, table: Table, step: int) -> Iterator[tuple[slice, Floats]]:
         """Runs on the caller's thread, since it calls the user's pipeline."""
-        size = max(1, WORKING_CELLS // 2 // (self._row_cells(table) * step)) * step
+        size = max(1, JOB_CELLS // (self._row_cells(table) * step)) * step
         for batch in batches(len(table), 1, size):
             encoded = self._reading.encode(table if len(table) <= size else table.take(batch))
             for rows in batches(len(encoded), 1, step):
                 yield slice(batch.start + rows.start, batch.start + rows.stop), encoded[rows]
 
-    def _add(self, part: Part, piece: int, columns: Floats, out: Floats, total: Floats) -> None:
+    def _add(self, part: Part, piece: int, columns: Floats, out: Floats, total: Floats, stop: Array) -> None:
         trees, chosen = self._trees, part.chosen
         if part.kernel == "cover":
-            add_by_cover(trees, chosen, columns, out)
+            add_by_cover(trees, chosen, columns, out, stop)
         elif part.kernel == "tables":
             tables.add_by_tables(trees, chosen, self._table(part, out.shape[1] > 1), columns, out, total)
         else:
             add = add_by_joins if part.kernel == "joins" else add_by_hybrids
-            add(trees, chosen, *self._pieces[piece], 1 / self._count, columns, out)
+            add(trees, chosen, *self._pieces[piece], 1 / self._count, columns, out, stop)
 
     def _table(self, part: Part, pairs: bool) -> Floats:
         """Threads that race here each make the same table."""
-        if not pairs and part in self._kept:
-            return self._kept[part]
-        table = tables.tabulate(self._widths[part], self._shares[part], pairs)
-        if not pairs and part in self._to_keep:
-            self._kept[part] = table
+        if (table := self._kept.get((part, pairs))) is None:
+            table = tables.tabulate(self._widths[part], self._shares[part], pairs)
+            if len(table) + sum(map(len, list(self._kept.values()))) <= KEPT_CELLS:
+                self._kept[part, pairs] = table
         return table
 
     def _place(self, out: Floats, values: Floats) -> None:

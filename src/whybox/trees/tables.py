@@ -17,7 +17,19 @@ import numpy as np
 
 from whybox.arrays import Array, Floats, Ints
 from whybox.trees.jit import helper, lean_kernel
-from whybox.trees.lanes import CELLS, FEW, cells_at, count_bits, few_at, lacking, lane_sum, like, store, where
+from whybox.trees.lanes import (
+    CELLS,
+    FEW,
+    add_to,
+    cells_at,
+    count_bits,
+    few_at,
+    lacking,
+    lane_sum,
+    like,
+    store,
+    where,
+)
 from whybox.trees.lowering import Lowered, aligned
 from whybox.trees.patterns import leave, line_of, look_up, pattern_space, split
 
@@ -183,11 +195,7 @@ def _look_up(
                     if leaf:
                         look_up(table, start, groups, width, leaf, mine, count, cells)
                         for r in range(0, count, FEW):
-                            before = few_at(sums, (first + r,))
-                            store(
-                                sums,
-                                (first + r,),
-                                where(lacking(few_at(mine, (r,)), -1), before + leaf, before),
-                            )
+                            reached, nothing = lacking(few_at(mine, (r,)), -1), like(few_at(sums, (0,)), 0.0)
+                            add_to(sums, (first + r,), where(reached, leaf, nothing))
                     start += groups << width
                     leave(nodes, path, node.depth, cells, sink, first, count)
