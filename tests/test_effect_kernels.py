@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 import whybox as wb
 from tests import data, zoo
 from whybox.effects import kernel
+from whybox.model.links import Link
 from whybox.table import Table
 
 NO_KERNEL = {"xgb_linear", "lgb_linear_tree", "pipeline_pca", "calibrated", "transformed_target", "cat_ctr"}
@@ -151,6 +152,13 @@ def test_a_pipeline_that_mixes_columns_only_on_the_grid():
         effects = wb.partial_dependence(model, X, "a", **options)
     assert effects.method == "brute"
     assert_agree(effects, wb.partial_dependence(model, X, "a", method="brute", **options))
+
+
+def test_a_link_that_the_grid_disproves_is_not_used(monkeypatch):
+    case = data.case("gb_init_zero")
+    monkeypatch.setattr("whybox.model.predictor.find_link", lambda *_: Link("logit", 1.01))
+    with pytest.warns(wb.WhyboxWarning, match="known link"):
+        assert wb.ale(case.model, case.X, "a").method == "brute"
 
 
 def test_the_users_rows_are_not_changed():

@@ -46,6 +46,7 @@ if _typing.TYPE_CHECKING:
     from whybox.results.sensitivity import OneAtATime as OneAtATime
     from whybox.results.sensitivity import SobolIndices as SobolIndices
     from whybox.results.store import load as load
+    from whybox.results.strength import InteractionStrength as InteractionStrength
     from whybox.results.surrogate_tree import SurrogateTree as SurrogateTree
     from whybox.sensitivity.elementary import morris as morris
     from whybox.sensitivity.local import one_at_a_time as one_at_a_time
@@ -92,6 +93,7 @@ _HOMES = {
     "OneAtATime": "results.sensitivity",
     "SobolIndices": "results.sensitivity",
     "load": "results.store",
+    "InteractionStrength": "results.strength",
     "SurrogateTree": "results.surrogate_tree",
     "morris": "sensitivity.elementary",
     "one_at_a_time": "sensitivity.local",

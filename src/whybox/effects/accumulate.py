@@ -25,13 +25,13 @@ class Ladder:
 
     @classmethod
     def of_numbers(cls, axis: Axis) -> Ladder:
-        """A row measures the bin that it is in. Bins include their upper edge, and the first its lower too."""
+        """A row measures the bin that it is in. Bins include their upper edge, and the first both."""
         x, edges = axis.data.numbers, axis.points.numbers
         known = ~np.isnan(x) & ~np.isnan(edges[0])
         step = np.searchsorted(edges[1:-1], x)
-        height = np.zeros(len(x))
+        height: Floats = np.zeros(len(x))
         if len(edges) > 1:
-            height = step + np.clip((x - edges[step]) / np.diff(edges)[step], 0, 1)
+            height += step + np.clip((x - edges[step]) / np.diff(edges)[step], 0, 1)
         steps = np.where(known & (len(edges) > 1), step, -1)[:, None]
         return cls(np.arange(len(edges)), steps, np.where(known, height, np.nan))
 
@@ -107,7 +107,7 @@ class Accumulation:
         return np.asarray(np.ravel_multi_index(tuple(nearest), self._cells)).ravel()
 
     def _weigh(self, rows: Bools, steps: dict[int, Ints]) -> Floats:
-        """The rows' weight by step on some ladders, and on the others shared between the rungs around them."""
+        """The rows' weight by step on some ladders. On others, the rungs around a row share it."""
         options = []
         for side, ladder in enumerate(self._ladders):
             height = ladder.height[rows]

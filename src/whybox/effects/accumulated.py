@@ -146,6 +146,6 @@ def _notes(axes: Sequence[Axis], left_out: int, empty: int) -> list[str]:
     if empty:
         cells = np.prod([len(axis) - 1 for axis in axes])
         notes.append(
-            f"{empty:,} of the {cells:,} cells of {subject} hold no rows, and borrow from the nearest that does."
+            f"{empty:,} of the {cells:,} cells of {subject} hold no rows, and borrow from a neighbour."
         )
     return notes

@@ -22,7 +22,8 @@ from whybox.table import Column, Table, as_weights
 
 _AT_MEAN = (
     "The other features are held at their means (the nearest whole number for integers, the most frequent "
-    "value for categories). This is one made-up row's curve; it equals partial dependence only for linear models."
+    "value for categories). This is one made-up row's curve; it equals partial dependence only for "
+    "linear models."
 )
 
 
@@ -195,7 +196,7 @@ def ice(
     notes = list(checker.notes if checker else ())
     if sampled:
         notes.append(
-            f"The individual curves are a sample of {len(rows):,} of {len(table):,} rows (seed {random_state}); "
+            f"The curves are a sample of {len(rows):,} of {len(table):,} rows (seed {random_state}); "
             "their mean, the partial dependence, is over every row."
         )
     assembler = Assembler(predictor, table, plan.weights)

@@ -21,9 +21,9 @@ POINTS = 50
 MAX_POINTS = 10_000
 MAX_PAIR_POINTS = 1_000_000
 MOST_LEVELS = 50  # categories kept, unless more points are asked for
-# A tail is long if the middle 90% of the rows span less than this share of the range.
-SQUASHED_PLOT = 0.3
-SQUASHED_GRID = 0.2
+# Shares of the range that the outer 10% of the rows span. One tail that takes half squashes a plot too.
+SQUASHED_PLOT = 0.7
+SQUASHED_GRID = 0.8
 SHAPE_ROWS = 20_000  # rows that are enough to see a column's shape
 
 _DATE_STEPS = (86_400e6, 1e6, 1e3, 1.0)  # a day, a second and so on, in microseconds
@@ -131,11 +131,10 @@ def spaced_axis(
             points = np.quantile(x, shares, method="inverted_cdf", weights=weights)
         elif spacing == "quantile":
             points = np.quantile(ordered, shares)
-        elif spacing == "auto" and stretch and _bulk(ordered) < SQUASHED_GRID:
+        elif spacing == "auto" and stretch and _tails(ordered).sum() > SQUASHED_GRID:
             centre, width = stretch
-            points = centre + width * np.sinh(
-                np.linspace(*np.arcsinh((points[[0, -1]] - centre) / width), count)
-            )
+            low, high = np.arcsinh((points[[0, -1]] - centre) / width)
+            points = centre + width * np.sinh(np.linspace(low, high, count))
             points[[0, -1]] = ordered[[0, -1]]
             notes.append(f"{name!r} has a long tail, so its grid is finer where most rows are.")
         else:
@@ -162,10 +161,10 @@ def _step(column: Column, x: Floats) -> float:
     return float((x == np.rint(x)).all())
 
 
-def _bulk(ordered: Floats) -> float:
-    """The share of the range that the middle 90% of the rows span."""
+def _tails(ordered: Floats) -> Floats:
+    """The shares of the range that the lowest and the highest 5% of the rows span."""
     tail, whole = round(0.05 * (len(ordered) - 1)), ordered[-1] - ordered[0]
-    return float((ordered[-1 - tail] - ordered[tail]) / whole) if whole else 1.0
+    return np.asarray(np.array([ordered[tail] - ordered[0], ordered[-1] - ordered[-1 - tail]]) / (whole or 1))
 
 
 def _stretch(column: Column, ordered: Floats) -> Stretch:
@@ -173,7 +172,7 @@ def _stretch(column: Column, ordered: Floats) -> Stretch:
     if column.kind == "date" or column.discrete or len(ordered) < 2:
         return None
     centre = ordered[len(ordered) // 2]
-    if _bulk(ordered) >= SQUASHED_PLOT:
+    if (tails := _tails(ordered)).sum() <= SQUASHED_PLOT and tails.max() <= 0.5:
         return None
     others = ordered[ordered != centre]
     width = 2 * np.median(np.abs(others[:: 1 + len(others) // SHAPE_ROWS] - centre))

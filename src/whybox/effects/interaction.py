@@ -16,7 +16,6 @@ from whybox.effects.requests import Request, read_requests
 from whybox.errors import WhyboxError, check_count
 from whybox.model.predictor import Output, Predictor, Scale
 from whybox.results.base import quantity
-from whybox.results.importance import Importance
 from whybox.results.strength import InteractionStrength
 from whybox.running import Advance, progress_bar
 from whybox.table import Feature, Table, as_weights
@@ -42,7 +41,7 @@ def h_statistic(
     random_state: int = 0,
     n_jobs: int | None = None,
     progress: bool | None = None,
-) -> Importance:
+) -> InteractionStrength:
     """Rank features, or pairs, by how strongly they interact (Friedman's H, squared).
 
     For a feature, H² is the share of the prediction's variance that comes from its interactions with all
@@ -67,9 +66,9 @@ def h_statistic(
 
     Returns
     -------
-    Importance
-        It also holds both forms, as ``h_squared`` and ``strength``. ``std_error`` is that of sampling
-        the rows, and zero if all were used.
+    InteractionStrength
+        An :class:`Importance` that also holds both forms, as ``h_squared`` and ``strength``.
+        ``std_error`` is that of sampling the rows, and zero if all were used.
 
     Examples
     --------

@@ -112,7 +112,15 @@ class OffData:
                 for owner, share in zip(self._owner[fit.terms], strength / strength.sum(), strict=True):
                     related[owner] = related.get(owner, 0.0) + share * found.sum()
         shares = np.einsum("...r,r->...", off, weights / weights.sum()).clip(0, 1)
-        return shares, [self._note(grids, related, shares)] if shares.max() >= OFF_DATA_HIGH else []
+        if shares.max() < OFF_DATA_HIGH:
+            return shares, []
+        if typical is not None:
+            extent = "the made-up row is, at some points,"
+        else:
+            sample = f" (in a sample of {len(weights):,})" * (len(weights) < len(self._table))
+            extent = f"up to {shares.max():.0%} of the rows behind this effect{sample} are"
+        cause = self._relation(grids, related)
+        return shares, [f"{cause}, so {extent} unlike any real row; whybox.ale stays close to the data."]
 
     def _outside(self, fit: _Fit, design: Floats, partner: Mapping[int, Column]) -> Bools:
         """(points, rows), or (points, the partner's points, rows)."""
@@ -176,19 +184,14 @@ class OffData:
         slopes = np.linalg.lstsq(design.T, target[known])[0][:-1]
         return (terms, slopes) if slopes.any() else (terms[:0], slopes[:0])
 
-    def _note(self, grids: Mapping[int, Column], related: Mapping[int, float], shares: Floats) -> str:
+    def _relation(self, grids: Mapping[int, Column], related: Mapping[int, float]) -> str:
         ranked = sorted(related, key=lambda j: -related[j])
         strong = [j for j in ranked[:2] if related[j] >= related[ranked[0]] / 3]
         names = self._table.names
         outside = " and ".join(repr(names[j]) for j in strong if j not in grids)
         subject = " and ".join(repr(names[j]) for j in grids)
         if len(grids) == 1:
-            relation = f"{subject} is correlated with {outside}"
-        elif strong[0] in grids:
-            relation = f"{subject} are correlated with each other"
-        else:
-            relation = f"One or both of {subject} are correlated with {outside}"
-        return (
-            f"{relation}, so up to {shares.max():.0%} of the rows behind this effect are unlike any real row; "
-            "whybox.ale stays close to the data."
-        )
+            return f"{subject} is correlated with {outside}"
+        if strong[0] in grids:
+            return f"{subject} are correlated with each other"
+        return f"One or both of {subject} are correlated with {outside}"

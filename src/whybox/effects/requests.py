@@ -15,7 +15,8 @@ Request = tuple[int, ...]  # the positions of one column, or of a pair
 
 def read_requests(table: Table, features: Any, role: str = "features") -> list[Request]:
     """One request per effect, in the order asked for, each once."""
-    requests = [(j,) for j in range(table.width)] if features is None else _listed(table, features, role)
+    every: list[Request] = [(j,) for j in range(table.width)]
+    requests = every if features is None else _listed(table, features, role)
     columns = len({j for request in requests for j in request})
     check_size(f"The columns in {role}", (len(table), columns), "list fewer, or pass a sample of the rows")
     return requests

@@ -110,7 +110,7 @@ def bars(ax: Axes, profile: Profile, span: tuple[float, float], upright: bool) -
             *((at, y) if upright else (y, at)), fmt="o", color=canvas.INK, ms=3, lw=1, zorder=4, **reach
         )
     _individuals(ax, places[: len(profile.doubtful)], profile, upright)
-    _shade(ax, np.arange(len(profile.doubtful) + 1) - 0.5, profile.doubtful, upright)
+    _shade(ax, np.arange(-0.5, len(profile.doubtful), dtype=np.float64), profile.doubtful, upright)
     if upright:
         room = int(width / count / LETTER)
         if fits(labels, width):
@@ -229,6 +229,7 @@ def _tints(column: Column) -> tuple[Floats, list[tuple[str, Any]]]:
 
 def legend_entries(profile: Profile) -> dict[str, Any]:
     """The arguments of a legend for the colours, or none if there is only one."""
+    keys: list[tuple[str, Any, Any]]
     if profile.tint is not None:
         keys, name = [(word, color, "-") for word, color in _tints(profile.tint)[1]], profile.tint.name
     elif len(profile.series) > 1:

@@ -73,7 +73,7 @@ class Ruler:
         """The borders of the cells around the points, in data coordinates."""
         x = self.even(self.places)
         if len(x) == 1:
-            return x[0] + np.array([-0.5, 0.5])
+            return np.array([x[0] - 0.5, x[0] + 0.5])
         middles, gaps = (x[1:] + x[:-1]) / 2, np.diff(x)
         # An end cell reaches beyond its point, but not far: quantiles have wide gaps there.
         below, above = np.minimum(gaps[[0, -1]], np.median(gaps)) / 2
@@ -103,7 +103,7 @@ class Ruler:
 
     def _round_numbers(self, x: Floats, count: int) -> Floats:
         if self.stretch:
-            marks = np.linspace(*self.even(x[[0, -1]]), count + 1)
+            marks = np.linspace(self.even(x[0]), self.even(x[-1]), count + 1)
             room = (marks[1] - marks[0]) / 3
             spans = self.back(np.clip(marks[:, None] + [-room, room], marks[0], marks[-1]))
             return np.unique([_roundest(low, high) for low, high in spans])

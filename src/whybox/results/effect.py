@@ -128,9 +128,8 @@ class Effect(Result):
         for suffix, name, points in zip(("", "_2"), self.features, mesh, strict=False):
             cells = points.ravel()
             if self.missing is not None:
-                cells = np.append(
-                    cells, {"O": None, "M": np.datetime64("NaT", "us")}.get(cells.dtype.kind, np.nan)
-                )
+                blanks: dict[str, Any] = {"O": None, "M": np.datetime64("NaT", "us")}
+                cells = np.append(cells, blanks.get(cells.dtype.kind, np.nan))
             columns[f"feature{suffix}"] = np.full(values.size, name, object)
             columns[f"value{suffix}"] = np.repeat(cells, width)
         columns |= {

@@ -101,15 +101,16 @@ class _View:
             lines = effect.individual[rows][:, kept, self.outputs[0]]
             if choices.color is not None:
                 tint = effect._rows.take(rows).column(effect._rows.position(choices.color))
-        picked = np.ix_(shown, self.outputs)
+        picked = np.ix_(shown, np.array(self.outputs))
         series = [format_value(effect.outputs[k]) for k in self.outputs]
+        series = series if len(series) > 1 else [effect.statistic.replace("ale", "ALE")]
         return curves.Profile(
             self.rulers[0], values[picked], errors[picked], counts[shown] / effect._total, blank,
-            series if len(series) > 1 else [effect.statistic.replace("ale", "ALE")], self.average, self.doubtful, lines, tint,
+            series, self.average, self.doubtful, lines, tint,
         )  # fmt: skip
 
     def _sheet(self) -> surfaces.Sheet:
-        parts = [
+        parts: list[Any] = [
             self.effect.values[self.kept][..., self.outputs[0]],
             self.effect.counts[self.kept],
             self.doubtful,
@@ -147,7 +148,7 @@ class _View:
         drawn, doubt = self.drawn, bool(self.doubtful.any())
         if isinstance(drawn, surfaces.Sheet):
             dots = self.kind == "contour" or (self.kind == "heatmap" and not surfaces.is_numbered(ax, drawn))
-            cause = "no rows" if self.effect.statistic == "ale" else "many impossible rows"
+            cause = "no rows" if self.effect.statistic == "ale" else "far from real data"
             mark = "Grey" if self.kind == "surface" else "Hatched"
             return ["Dots: the data."] * dots + [f"{mark}: {cause}."] * doubt
         return [
@@ -155,7 +156,7 @@ class _View:
             *["Ranges are 95% intervals."] * bool(drawn.errors.any()),
             *["Dashed: average."] * (len(self.outputs) == 1 and self.effect.statistic != "ale"),
             "Grey: the data." if upright else "In brackets: share of rows.",
-            *["Shaded: many impossible rows."] * doubt,
+            *["Shaded: far from real data."] * doubt,
         ]
 
     def draw(self, ax: Axes, span: tuple[float, float], upright: bool = True) -> list[Axes]:

@@ -19,6 +19,15 @@ class InteractionStrength(Importance):
         The share of variance that is interaction.
     strength : ndarray of shape (features, outputs)
         The standard deviation of the interaction, in the units of the prediction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> X = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])
+    >>> found = wb.h_statistic(lambda X: 3 * X[:, 0] * X[:, 1], X, "all")
+    >>> found.h_squared, found.strength
+    (array([[1.]]), array([[3.]]))
     """
 
     h_squared: Floats

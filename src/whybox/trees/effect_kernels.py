@@ -24,7 +24,7 @@ U = np.uintp  # an unsigned index spares the test for a negative one
 def _split(
     left: Node, x: Floats, sets: Array, lists: Array, source: int, count: int, yes: int, no: int
 ) -> int:
-    """Divide a list, in order and without branches, and count those that go left. ``yes`` may be ``source``."""
+    """Divide a list in order, without branches, and count what goes left. ``yes`` may be ``source``."""
     taken, threshold = 0, left.threshold
     if left.category_set >= 0:
         for i in range(count):
@@ -46,8 +46,8 @@ def _split(
 
 @helper
 def _settle(
-    nodes: Array, root: int, value: Floats, sets: Array, columns: Floats, first: int, lists: Array, spans: Ints,
-    own: Floats,
+    nodes: Array, root: int, value: Floats, sets: Array, columns: Floats, first: int, lists: Array,
+    spans: Ints, own: Floats,
 ) -> None:  # fmt: skip
     """Sort the rows by leaf. ``spans`` gets the start and length of each node's, and ``own`` their values."""
     count = own.shape[1]
@@ -86,7 +86,7 @@ def _credit(
             total += weights[lists[U(at)]] * (gain - own[lists[U(at)]])
     at, stop = points, points + size
     while at < stop:
-        low = np.intp(lists[U(at)])
+        low = int(lists[U(at)])
         high = low + stop - at
         if lists[U(stop - 1)] != high - 1:  # more runs than one
             high = low + 1
@@ -101,6 +101,41 @@ def _credit(
                 row = lists[U(place)]
                 steps[U(base + low), U(column + row)] += gain - own[row]
                 steps[U(base + high), U(column + row)] -= gain - own[row]
+
+
+@helper
+def _detour(
+    nodes: Array, node: int, value: Floats, output: int, sets: Array, columns: Floats, first: int,
+    grid: Floats, grid_row: Ints, weights: Floats,
+    lists: Array, rows: int, count: int, points: int, size: int, top: int,
+    stack: Ints, own: Floats, steps: Floats, base: int,
+) -> None:  # fmt: skip
+    """Take ``count`` rows and ``size`` points through a subtree. ``lists`` is free from ``top`` on."""
+    player, waiting = nodes[node].player, 0
+    while True:
+        if count and size and nodes[node].skip > node + 1:
+            left, right = nodes[node + 1], stack[waiting]  # go left now, and right later
+            if left.player == player:
+                x = grid[grid_row[left.column]]
+                taken = _split(left, x, sets, lists, points, size, top, top + size)
+                right[0], right[1], right[2], right[3] = rows, count, top + size, size - taken
+                points, top, size = top, top + 2 * size, taken
+            else:
+                taken = _split(left, columns[left.column, first:], sets, lists, rows, count, top, top + count)
+                right[0], right[1], right[2], right[3] = top + count, count - taken, points, size
+                rows, top, count = top, top + 2 * count, taken
+            right[4], right[5] = left.skip, top
+            waiting += right[1] > 0 and right[3] > 0
+            node += 1
+            continue
+        for k in range(len(value) if count and size else 0):
+            column = (output + k) * (1 if len(weights) else own.shape[1])
+            _credit(value[k, node], own[k], weights, lists, rows, count, points, size, steps, column, base)
+        if waiting == 0:
+            return
+        waiting -= 1
+        right = stack[waiting]
+        rows, count, points, size, node, top = right[0], right[1], right[2], right[3], right[4], right[5]
 
 
 @lean_kernel
@@ -146,48 +181,12 @@ def sweep(
             held[depth, 3], held[depth, 4] = size - taken, fork.skip
             for side in range(2):
                 node, other = (fork.skip, i) if side else (i, fork.skip)
-                rows, many = spans[other - root, 0], spans[other - root, 1]
-                points, size = held[depth, 2 * side], held[depth, 2 * side + 1]
-                top, waiting = free + 2 * most, 0
-                while True:
-                    if many and size and nodes[node].skip > node + 1:
-                        left = nodes[node + 1]
-                        saved = stack[waiting]
-                        if left.player == player:
-                            taken = _split(
-                                left, grid[grid_row[left.column]], sets, lists, points, size, top, top + size
-                            )
-                            saved[1], saved[2], saved[3], saved[4] = rows, many, top + size, size - taken
-                            points, top, size = top, top + 2 * size, taken
-                        else:
-                            taken = _split(
-                                left, columns[left.column, first:], sets, lists, rows, many, top, top + many
-                            )
-                            saved[1], saved[2], saved[3], saved[4] = top + many, many - taken, points, size
-                            rows, top, many = top, top + 2 * many, taken
-                        saved[0], saved[5] = left.skip, top
-                        waiting += saved[2] > 0 and saved[4] > 0
-                        node += 1
-                        continue
-                    if many and size:
-                        for k in range(len(value)):
-                            column = (first_output[tree] + k) * (1 if len(weights) else count)
-                            _credit(
-                                value[k, node], own[k], weights, lists, rows, many, points, size,
-                                steps, column, bounds[player] + player,
-                            )  # fmt: skip
-                    if waiting == 0:
-                        break
-                    waiting -= 1
-                    saved = stack[waiting]
-                    node, rows, many, points, size, top = (
-                        saved[0],
-                        saved[1],
-                        saved[2],
-                        saved[3],
-                        saved[4],
-                        saved[5],
-                    )
+                _detour(
+                    nodes, node, value, first_output[tree], sets, columns, first, grid, grid_row, weights,
+                    lists, spans[other - root, 0], spans[other - root, 1],
+                    held[depth, 2 * side], held[depth, 2 * side + 1], free + 2 * most,
+                    stack, own, steps, bounds[player] + player,
+                )  # fmt: skip
 
 
 @lean_kernel

@@ -46,8 +46,8 @@ class Mover:
         outputs, width = len(lowered.offset), 1 if len(weights) else count
         unmoved, steps = np.zeros((outputs, count)), np.zeros((bounds[-1] + len(bounds), outputs * width))
         sweep(
-            lowered.nodes, lowered.starts[:-1][trees], lowered.value, lowered.first_output[trees], lowered.sets,
-            columns, rows.start, self._grid, self._grid_row, bounds, weights,
+            lowered.nodes, lowered.starts[:-1][trees], lowered.value, lowered.first_output[trees],
+            lowered.sets, columns, rows.start, self._grid, self._grid_row, bounds, weights,
             np.empty((2 * self._depth + 3) * max(count, self._grid.shape[1]), np.uint32),
             np.empty((np.diff(lowered.starts).max(initial=1), 2), np.intp),
             np.empty((self._depth, 5), np.intp), np.empty((self._depth, 6), np.intp),
@@ -74,7 +74,7 @@ class Mover:
         return [part.transpose(2, 0, 1) for part in parts]
 
     def picks(self, columns: Floats, rows: slice, chosen: Sequence[Ints]) -> list[Floats]:
-        """Per move, (rows, picks, outputs) at the points ``chosen`` for these rows; -1 leaves a row as it is."""
+        """Per move, (rows, picks, outputs) at these rows' ``chosen`` points; -1 leaves a row as it is."""
         lowered, count = self.lowered, rows.stop - rows.start
         bounds = self._bounds([points.shape[1] for points in chosen])
         together = np.concatenate(
