@@ -6,7 +6,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -49,13 +49,19 @@ def ordered_map(
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+                yield _outcome(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _outcome(pending.popleft())
     finally:
         if stop:
             stop[0] = 1
         pool.shutdown(cancel_futures=True)
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    while not future.done():  # on Windows, Ctrl-C cannot break into one long wait
+        wait([future], timeout=0.2)
+    return future.result()
 
 
 @contextmanager

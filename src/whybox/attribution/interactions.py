@@ -9,7 +9,7 @@ import numpy as np
 
 from whybox.arrays import Floats, check_size
 from whybox.attribution.engines import Chooser, Prepared, Settings
-from whybox.attribution.linear import LinearShap
+from whybox.attribution.linear import LinearShap, NotLinear
 from whybox.attribution.shap import _is_cover
 from whybox.errors import WhyboxError
 from whybox.games.masking import Masking
@@ -17,6 +17,7 @@ from whybox.model.predictor import Output, Scale
 from whybox.results.interactions import Interactions
 from whybox.running import kernel_threads, model_threads
 from whybox.table import BackgroundSize, Groups, Table
+from whybox.trees.reading import Unreadable
 
 MOST_ENUMERATED = 16  # features; each row then costs 65,536 predictions per background row
 
@@ -84,7 +85,13 @@ def shap_interactions(
     shape = (len(table), len(players), len(players), len(chooser.predictor.outputs))
     check_size("The result", shape, "explain fewer rows at a time, or join features with groups=")
     prepared = chooser.trees() or chooser.linear() or _enumeration(chooser)
-    values, prediction = _values(prepared, chooser.aligned, n_jobs, progress)
+    try:
+        values, prediction = _values(prepared, chooser.aligned, n_jobs, progress)
+    except (NotLinear, Unreadable) as error:  # later rows disproved the reading of the model
+        settings.insist(prepared.method, str(error))
+        chooser.reasons = [str(error)]
+        prepared = _enumeration(chooser)
+        values, prediction = _values(prepared, chooser.aligned, n_jobs, progress)
     return Interactions._build(
         prepared.predictor,
         table,
@@ -123,8 +130,8 @@ def _values(
         return engine.on_threads(model_threads(n_jobs)).interactions(table, progress)
     if not isinstance(engine, LinearShap):
         return engine.interactions(table, kernel_threads(n_jobs), progress)
-    own = prepared.explain(table, n_jobs, progress)
-    rows, features, outputs = own.values.shape
+    own, prediction = engine.values(table, 1, progress)
+    rows, features, outputs = own.shape
     values = np.zeros((rows, features, features, outputs))
-    values[:, np.arange(features), np.arange(features)] = own.values
-    return values, own.prediction
+    values[:, np.arange(features), np.arange(features)] = own
+    return values, prediction

@@ -128,4 +128,7 @@ class Interactions(RowResult):
             color = next((self.features[i] for i in partners), None)
             return self.attribution().plot(ax=ax, output=output, feature=self.features[j], color=color)
         names, about = [self.features[j] for j in order], quantity(self.outputs[k], self.units)
-        return pair_map(ax, names, sizes[np.ix_(order, order)], about, f"Compared with {self.background}.")
+        detail = f"Compared with {self.background}."
+        if len(names) < len(self.features):
+            detail += f" The top {len(names)} of {len(self.features):,} features."
+        return pair_map(ax, names, sizes[np.ix_(order, order)], about, detail)

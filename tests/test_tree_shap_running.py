@@ -1,0 +1,214 @@
+"""Tree SHAP under real conditions: memory, threads, fork, Ctrl-C and a read-only install."""
+
+import copy
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeRegressor
+
+import whybox as wb
+from whybox.trees import shap
+
+X = np.random.default_rng(0).normal(size=(1500, 16))
+y = X[:, 0] * X[:, 1] * X[:, 2] + np.sin(X).sum(axis=1)
+
+
+@cache
+def fitted(name):
+    if name == "deep":
+        return RandomForestRegressor(2, max_features=2, random_state=0).fit(X, y)
+    return GradientBoostingRegressor(n_estimators=5, max_depth=4, random_state=0).fit(X, y)
+
+
+def working_megabytes(call):
+    """The most memory in use at once, but for the result's own arrays."""
+    tracemalloc.start()
+    try:
+        result = call()
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    return (peak - kept) / 1e6, result
+
+
+@pytest.mark.parametrize("background", ["cover", "rows"])
+def test_5000_sparse_columns_on_paths_of_hundreds(background):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((2500, 5000), density=0.002, rng=rng, format="csr", dtype=np.float32)
+    model = DecisionTreeRegressor(max_depth=200, random_state=0).fit(
+        words[:900], words[:900] @ rng.normal(size=5000)
+    )
+    assert model.get_depth() == 200
+    explainer = wb.ShapExplainer(model, words[:20] if background == "rows" else background, n_jobs=1)
+    explainer(words[:1])
+    memory, why = working_megabytes(lambda: explainer(words))
+    assert memory < 80  # the rows alone would take 100 as a dense table
+    assert why.method == "tree"
+    assert_allclose(why.baseline + why.values.sum(axis=1), model.predict(words)[:, None], atol=1e-10)
+    assert not np.delete(why.values, model.tree_.feature[model.tree_.feature >= 0], axis=1).any()
+
+
+def test_working_memory_does_not_grow_with_the_rows_or_the_background():
+    model, many = fitted("shallow"), np.tile(X.astype(np.float32), (400, 1))
+    wb.shap_values(model, X)
+    memory, why = working_megabytes(lambda: wb.shap_values(model, many, n_jobs=2))
+    assert why.background == "the 600,000 explained rows"
+    assert memory < 60  # the values alone take 77
+    assert_allclose(why.values[-len(X) :], wb.shap_values(model, X).values, atol=1e-12)
+
+
+def test_tables_beyond_the_budget_are_made_again(monkeypatch):
+    expected = wb.shap_values(fitted("shallow"), X).values
+    monkeypatch.setattr(shap, "KEPT_CELLS", 0)
+    monkeypatch.setattr(shap, "CHUNK", 7)
+    assert_array_equal(wb.shap_values(fitted("shallow"), X).values, expected)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("shallow", "the 1,500"), ("deep", "100 of the 1,500")])
+def test_the_whole_background_is_used_where_it_is_cheap(name, rows):
+    assert wb.shap_values(fitted(name), X[:2], background=X).background == f"{rows} background rows"
+
+
+@pytest.fixture(
+    params=[("shallow", X), ("deep", X[:30]), ("deep", "cover")], ids=["tables", "joins", "cover"]
+)
+def explainer(request):
+    return wb.ShapExplainer(fitted(request.param[0]), request.param[1], n_jobs=2)
+
+
+def test_callers_threads_share_an_explainer(explainer):
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(lambda rows: explainer(rows).values, np.split(X, 10)))
+    assert_array_equal(np.concatenate(found), explainer(X).values)
+
+
+def test_a_pickle_gives_the_same_numbers_and_does_not_grow_with_use(explainer):
+    explainer(X[:1])
+    size, expected = len(pickle.dumps(explainer)), explainer(X).values
+    assert len(pickle.dumps(explainer)) == size
+    assert_array_equal(pickle.loads(pickle.dumps(explainer))(X).values, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_can_go_on(explainer):
+    expected = explainer(X[:300]).values
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(explainer(X[:300]).values, expected), daemon=True
+    )
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+def test_later_edits_of_the_model_and_the_background_do_not_reach_an_explainer():
+    model, background = copy.deepcopy(fitted("deep")), X[:30].copy()
+    explainer = wb.ShapExplainer(model, background)
+    expected = explainer(X[:5])
+    background[:] = 0
+    model.estimators_[0].tree_.threshold[:] = 0
+    assert explainer(X[:5]) == expected
+
+
+def test_the_users_pipeline_runs_on_the_callers_thread_only():
+    threads = set()
+    spy = FunctionTransformer(lambda rows: threads.add(threading.current_thread()) or rows)
+    model = make_pipeline(spy, DecisionTreeRegressor(max_depth=3)).fit(X, y)
+    assert wb.shap_values(model, np.tile(X, (6, 1))).method == "tree"
+    assert threads == {threading.current_thread()}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "explain", "background"),
+    [
+        ("add_by_cover", wb.shap_values, "cover"),
+        ("add_by_joins", wb.shap_values, X[:30]),
+        ("add_by_hybrids", wb.shap_interactions, X[:30]),
+    ],
+    ids=["cover", "joins", "hybrids"],
+)
+def test_ctrl_c_ends_a_slow_kernel_at_once(kernel, explain, background, monkeypatch):
+    real, before, sums = getattr(shap, kernel), threading.active_count(), []
+
+    def interrupted(*arguments):
+        *_, out, stop = arguments
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        for _ in range(6000):
+            if stop[0] or threading.Event().wait(0.01):
+                break
+        real(*arguments)
+        sums.append(np.abs(out).sum())
+
+    monkeypatch.setattr(shap, kernel, interrupted)
+    monkeypatch.setattr(shap, "PATIENCE", 0)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            explain(fitted("deep"), X[:50], background=background, n_jobs=1)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    for thread in threading.enumerate()[before:]:
+        thread.join(120)
+    assert sums == [0]
+
+
+def test_progress_counts_up_to_its_total(monkeypatch):
+    from contextlib import contextmanager
+
+    counted = []
+
+    @contextmanager
+    def bar(total, label, progress):
+        counted.append(-total)
+        yield counted.append
+
+    monkeypatch.setattr(shap, "progress_bar", bar)
+    wb.shap_values(fitted("deep"), X, background=X[:30], n_jobs=2)
+    assert len(counted) > 2
+    assert sum(counted) == 0
+
+
+SCRIPT = """
+import whybox as wb
+from sklearn.tree import DecisionTreeRegressor
+stump = DecisionTreeRegressor().fit([[0.0], [1.0]], [0.0, 4.0])
+print(wb.__file__, wb.shap_values(stump, [[1.0]], background="cover").values.round(9).item())
+"""
+
+
+def run(**variables):
+    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
+    return subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True, check=True)
+
+
+def test_an_install_with_nowhere_to_write_compiles_and_says_so(tmp_path):
+    package = tmp_path / "whybox"
+    shutil.copytree(Path(wb.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in a folder's place stops root too, as permissions would not.
+    (blocked := package / "trees" / "__pycache__").touch()
+    done = run(PYTHONPATH=str(tmp_path), HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+    assert done.stdout.split() == [str(package / "__init__.py"), "2.0"]
+    assert done.stderr.count("compiling") == 1
+    assert "NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_compiled_kernels_are_kept_for_the_next_process():
+    wb.shap_values(fitted("shallow"), X[:1], background="cover")
+    done = run(**{key: os.environ[key] for key in os.environ.keys() & {"NUMBA_CACHE_DIR"}})
+    assert (done.stdout.split()[-1], done.stderr) == ("2.0", "")
