@@ -16,7 +16,7 @@ from whybox.games.solver import Solver
 from whybox.games.unary import LeaveOneOut
 
 DEFAULT_BUDGET = 2_048
-MAX_BUDGET = 2**MAX_EXACT_PLAYERS
+MAX_BUDGET = 1 << MAX_EXACT_PLAYERS
 MAX_DESIGN_CELLS = 50_000_000  # pairs times players in a regression: 3,500 players at the default budget
 REMEMBERED_CELLS = 4_000_000  # a larger design is not kept between calls
 FEWEST_ORDERS, DEFAULT_ORDERS = 4, 16  # each with its reverse
