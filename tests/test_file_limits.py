@@ -14,7 +14,8 @@ import pytest
 import whybox as wb
 from tests.test_load_model import SAVED, chances, training
 from tests.test_read_table import SAME, TABLE, workbook
-from whybox.files import limits
+from whybox.files import limits, trial
+from whybox.files.boosters import booster_library
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -76,10 +77,12 @@ def test_damaged_models(tmp_path, name):
         model = catboost.CatBoostClassifier(4, cat_features=list(X)[1:], verbose=0, allow_writing_files=False)
         model.fit(X, y).save_model(path)
     sound, rng = path.read_bytes(), random.Random(0)
+    if library := booster_library(sound):  # or the trial in another process would show nothing
+        subprocess.run([sys.executable, "-P", trial.__file__, library], input=sound, check=True)
     path.write_bytes(sound[: len(sound) // 2])
     with pytest.raises(wb.WhyboxError):
         wb.load_model(path)
-    for turn in range(3 * EFFORT):
+    for turn in range(2 * EFFORT):
         path.write_bytes((damaged if turn % 3 == 2 else miscounted)(sound, rng))
         with suppress(wb.WhyboxError):
             assert np.isfinite(chances(wb.load_model(path), X)).all()

@@ -70,6 +70,7 @@ def _try_apart(library: str, data: bytes) -> str | None:
         return "the library never finishes reading it"
     except OSError:  # an embedded Python has no program to start
         return None
+    # An exception is no crash: loading the file here meets it too, and can word it.
     return "it crashes the library" if outcome.returncode not in (0, 1, 2) else None
 
 

@@ -5,7 +5,6 @@ spared. It imports nothing of whybox.
 """
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,5 +56,4 @@ if __name__ == "__main__":
     # Neither is needed here, and they take most of the time to start.
     unused = ["sklearn", "matplotlib", "dask", "pyarrow", *(["pandas"] * (sys.argv[1] != "catboost"))]
     sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
-    with suppress(Exception):  # the caller meets the same error, and words it
-        _use(sys.argv[1], load(sys.argv[1], sys.stdin.buffer.read()))
+    _use(sys.argv[1], load(sys.argv[1], sys.stdin.buffer.read()))
