@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 from typing import Any, Literal
 
 import numpy as np
@@ -233,9 +233,11 @@ def _names(players: Any) -> tuple[Player, ...]:
         return tuple(range(check_count("players", players, 1, MAX_PLAYERS)))
     if isinstance(players, str | set | frozenset) or not isinstance(players, Iterable):
         raise WhyboxError(f"players is a {type(players).__name__}; pass a list of names, or their number.")
-    names = tuple(map(plain, players))
+    names = tuple(map(plain, islice(players, MAX_PLAYERS + 1)))
     if not 0 < len(names) <= MAX_PLAYERS:
-        raise WhyboxError(f"The game has {len(names):,} players; give it from 1 to {MAX_PLAYERS:,}.")
+        raise WhyboxError(
+            f"The game has {'too many' if names else 'no'} players; give it 1 to {MAX_PLAYERS:,}."
+        )
     seen = set()
     for name in names:
         if not isinstance(name, str | int):
