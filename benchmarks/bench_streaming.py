@@ -34,10 +34,10 @@ finally:
 """
 
 
-def write_rows(path, frame, count):
+def write_rows(path, frame, count, **style):
     """The same rows again and again: nothing in the command remembers a row."""
     if path.suffix == ".csv":
-        header, _, body = frame.to_csv(index=False).partition("\n")
+        header, _, body = frame.to_csv(index=False, **style).partition("\n")
         with path.open("w") as file:
             file.writelines([header + "\n", *[body] * (count // PART)])
         return
@@ -80,7 +80,7 @@ def stream(folder, frame, command, suffix, count, expected):
 
 def reading(folder, frame):
     for name, separator, decimal in (("commas and points", ",", "."), ("semicolons and commas", ";", ",")):
-        frame.to_csv(path := folder / "read.csv", index=False, sep=separator, decimal=decimal)
+        write_rows(path := folder / "read.csv", frame, CSV_ROWS, sep=separator, decimal=decimal)
         options = {"separator": separator, "decimal": decimal}
         ours, mine = timed(lambda: wb.read_table(path, **options))  # noqa: B023
         theirs, other = timed(lambda: pd.read_csv(path, sep=separator, decimal=decimal))  # noqa: B023
@@ -91,8 +91,8 @@ def reading(folder, frame):
 def main(folder):
     X = workloads.data(PART)[0]
     booster = workloads.model("lgb").booster_
-    frame = pd.DataFrame(X, columns=booster.feature_name()).astype(np.float64).round(6)
-    booster.save_model(folder / "model.txt")
+    frame = pd.DataFrame(X).add_prefix("x").astype(np.float64).round(6)
+    (folder / "model.txt").write_text(booster.model_to_string().replace("Column_", "x"))
     frame[-100:].to_parquet(folder / "background.parquet")
     expected = wb.shap_values(booster, frame[:100], background=frame[-100:]).values[:, :, 0]
     jobs = [
@@ -106,7 +106,7 @@ def main(folder):
         (stream(folder, frame, *job, expected) for job in jobs),
     )
     header = ["File", "read_table, s", "pandas.read_csv, s", "Times as long"]
-    table(f"Reading {PART:,} rows of 30 numbers", header, reading(folder, frame))
+    table(f"Reading {CSV_ROWS:,} rows of 30 numbers", header, reading(folder, frame))
 
 
 if __name__ == "__main__":

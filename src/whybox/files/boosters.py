@@ -36,7 +36,7 @@ def load_booster(library: str, data: bytes, path: Path) -> Any:
     module = require(library, library, f"Reading {path}")
     data = data.removeprefix(codecs.BOM_UTF8).lstrip()
     damaged = f"{path} is not a sound {_TITLES[library]} model ({{}}); save it again with save_model."
-    if library == "lightgbm" and b"\nend of trees" not in data:
+    if library == "lightgbm" and b"end of trees" not in data:
         raise WhyboxError(damaged.replace("{}", "it is cut short"))
     if fault := _try_apart(library, data):
         raise WhyboxError(damaged.replace("{}", fault))

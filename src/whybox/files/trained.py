@@ -11,6 +11,7 @@ import numpy as np
 from whybox.errors import WhyboxError, listing, warn
 from whybox.files.columns import Want
 from whybox.files.labels import Labels
+from whybox.files.words import tidy
 from whybox.model.unwrap import class_names, library_of, overridden, unwrap
 from whybox.table.column import plain
 from whybox.trees.readers import ubjson
@@ -151,15 +152,21 @@ def _lightgbm(model: Any, names: Sequence[str], peek: Peek) -> list[Want]:
 def _lightgbm_places(lists: list[Labels], found: list[set[str]]) -> list[int]:
     """LightGBM keeps its lists of labels in order, but does not say which column an ordered one is for."""
 
-    def fits(labels: Labels, j: int) -> bool:
+    def mostly(j: int, known: Callable[[str], bool]) -> bool:
         some = sorted(found[j])[:200]
-        return 2 * sum(labels.find(text) is not None for text in some) > len(some)
+        return 2 * sum(map(known, some)) > len(some)
+
+    def candidates(labels: Labels) -> set[int]:
+        """The columns that spell these labels, or else those that mean them, as true means yes."""
+        spelt, columns = set(map(tidy, labels.known)), range(len(found))
+        exact = {j for j in columns if mostly(j, spelt.__contains__)}
+        return exact or {j for j in columns if mostly(j, lambda text: labels.find(text) is not None)}
+
+    fitting = list(map(candidates, lists))
 
     def greedy(direction: int) -> list[int | None]:
         columns = iter(range(len(found))[::direction])
-        return [next((j for j in columns if fits(labels, j)), None) for labels in lists[::direction]][
-            ::direction
-        ]
+        return [next((j for j in columns if j in fit), None) for fit in fitting[::direction]][::direction]
 
     first, last = greedy(1), greedy(-1)
     for labels, one, other in zip(lists, first, last, strict=True):

@@ -19,7 +19,7 @@ def load(library: str, data: bytes) -> Any:
         import lightgbm
 
         # Told the trees' sizes it reads them in threads, where an error aborts the process.
-        lines = data.decode("utf-8-sig").splitlines()
+        lines = (line.rstrip().decode() for line in data.splitlines())
         return lightgbm.Booster(model_str="".join(f"{x}\n" for x in lines if not x.startswith("tree_sizes=")))
     import catboost
 
