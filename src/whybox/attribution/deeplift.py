@@ -1,0 +1,263 @@
+"""DeepLIFT: carry the change in a network's output back to its inputs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from whybox.arrays import Array, Floats, batches, check_size
+from whybox.errors import WhyboxError, check_choice, first_line, warn
+from whybox.model import Output, Predictor, Scale, library_of, unwrap
+from whybox.model.columns import ColumnMap, MixedColumns, column_sources
+from whybox.model.unwrap import class_names
+from whybox.results.attribution import Attribution
+from whybox.running import Advance, progress_bar
+from whybox.table import BackgroundSize, Players, Table, align, choose_background, format_number
+
+MOST_DEFAULT_OUTPUTS = 10  # with more, only the first row's top class is explained by default
+MAX_GAP = 1e-3  # in the sum, as a share of the change in output; float32 leaves about 1e-6
+MAX_CANCELLING = 1000  # contributions this many times larger than the output get a warning
+
+
+class _Engine(Protocol):
+    used: Counter[str]
+
+    def contributions(self, rows: Array, references: Array, advance: Advance) -> Floats: ...
+
+
+def deeplift(
+    network: Any,
+    X: Any,
+    *,
+    background: Any = None,
+    rule: Literal["rescale", "reveal_cancel"] = "rescale",
+    background_size: BackgroundSize = "auto",
+    scale: Scale = "raw",
+    output: Output = None,
+    random_state: int = 0,
+    progress: bool | None = None,
+) -> Attribution:
+    """Share out a neural network's prediction among its inputs, with one backward pass per reference.
+
+    Parameters
+    ----------
+    network : torch.nn.Module, MLPClassifier or MLPRegressor
+        A module takes one tensor and returns one. An MLP may end a pipeline that makes each feature
+        from one column. An operation with no rule is an error that names it.
+    X : table, array or tensor
+        The rows or images to explain.
+    background : table, array or tensor, optional
+        One reference, such as a blank image, or several to average over. ``X`` itself by default.
+    rule : "rescale" or "reveal_cancel"
+        RevealCancel treats the positive and negative terms of a layer apart, and so shows inputs
+        that cancel. It applies where an activation follows a linear or convolutional layer.
+    background_size : "auto", "all" or int
+        How many background rows to use. "auto" is a sample of 100.
+    scale : "raw" or "response"
+        An MLP's last layer before or after its link. A module's output is taken as it is on both.
+    output : label or list, optional
+        All outputs by default; the second of two classes; and of more than ten, the first row's top one.
+    random_state : int
+        The seed for sampling the background.
+    progress : bool, optional
+
+    Returns
+    -------
+    Attribution
+        Its sums are checked against the network's own predictions, and ``notes`` gives the gap.
+
+    Examples
+    --------
+    The minimum of two inputs, as x₀ − ReLU(x₀ − x₁):
+
+    >>> import numpy as np
+    >>> import whybox as wb
+    >>> from sklearn.neural_network import MLPRegressor
+    >>> net = MLPRegressor(hidden_layer_sizes=[2]).partial_fit(np.eye(2), [0, 1])
+    >>> net.coefs_ = [np.array([[1.0, 1.0], [0.0, -1.0]]), np.array([[1.0], [-1.0]])]
+    >>> net.intercepts_ = [np.zeros(2), np.zeros(1)]
+    >>> wb.deeplift(net, [[3.0, 1.0]], background=np.zeros(2)).values[0, :, 0]
+    array([0., 1.])
+    >>> wb.deeplift(net, [[3.0, 1.0]], background=np.zeros(2), rule="reveal_cancel").values[0, :, 0]
+    array([0.5, 0.5])
+    """
+    check_choice("rule", rule, ("rescale", "reveal_cancel"))
+    final = unwrap(network).estimator
+    if library_of(final) != "torch" and "BaseMultilayerPerceptron" not in class_names(final):
+        raise WhyboxError(
+            f"DeepLIFT cannot look inside a {type(final).__name__}; pass a PyTorch module or one of "
+            "scikit-learn's MLPs, or use shap_values, which explains any model."
+        )
+    given = Table.of(X)
+    references, compared, notes = choose_background(
+        given, _as_rows(background, given), background_size, random_state
+    )
+    _check_layout(given, references)
+    table, references = align(given, references)
+    predictor = Predictor(network, table, scale, output)
+    if output is None and len(predictor.outputs) > MOST_DEFAULT_OUTPUTS:
+        predictor, notes = _top_class(predictor, table, final, notes)
+    check_size(
+        "The result", (len(table), table.width, len(predictor.outputs)), "explain fewer rows or outputs"
+    )
+    prediction, starts = predictor(table), predictor(references)
+    try:
+        columns = column_sources(predictor, table, references)
+    except MixedColumns as error:
+        raise WhyboxError(
+            f"{str(error).rstrip('.')}, so DeepLIFT cannot credit your columns; use shap_values, "
+            "or pass the network alone with the transformed rows."
+        ) from error
+    # A binary model may have one unit, for its second class; the first class moves the opposite way.
+    single = _units(predictor, columns, table) < len(predictor.all_outputs)
+    units = [0] * len(predictor.selected) if single else predictor.selected
+    engine = _engine(final, units, rule == "reveal_cancel", not predictor.on_margin)
+    with progress_bar(len(table) * len(references), "DeepLIFT", progress) as advance:
+        values = _contributions(engine, columns, table, references, len(units), advance)
+    if single:
+        values *= np.where(predictor.selected, 1, -1)
+    sums = _checked_sums(values, prediction, starts, table, rule)
+    return Attribution._build(
+        predictor,
+        given,
+        Players.of(given),
+        values=values,
+        std_error=np.broadcast_to(0.0, values.shape),
+        baseline=starts.mean(axis=0),
+        prediction=prediction,
+        method="deeplift" if rule == "rescale" else "deeplift_reveal_cancel",
+        background=compared,
+        notes=(*notes, *columns.notes, *_rule_notes(engine.used, rule), *sums),
+        _background_defaulted=background is None,
+    )
+
+
+def _as_rows(background: Any, table: Table) -> Any:
+    """One reference may come without the axis of rows."""
+    dense = isinstance(background, np.ndarray) or library_of(background) == "torch"
+    return background[None] if dense and tuple(background.shape) == table.row_shape else background
+
+
+def _check_layout(table: Table, references: Table) -> None:
+    """Channels first and channels last have as many cells, and would be mixed up silently."""
+    mine, theirs = ([side for side in rows.row_shape if side > 1] for rows in (table, references))
+    if mine != theirs and max(len(mine), len(theirs)) > 1:
+        raise WhyboxError(
+            f"Each row of background has shape {references.row_shape} but each of X has {table.row_shape}; "
+            "give them the same shape."
+        )
+
+
+def _top_class(
+    predictor: Predictor, table: Table, final: Any, notes: tuple[str, ...]
+) -> tuple[Predictor, tuple[str, ...]]:
+    if "MLPRegressor" in class_names(final):  # targets have no top one
+        return predictor, notes
+    top = predictor.outputs[int(predictor(table.take([0])).argmax())]
+    note = f"Of {len(predictor.outputs):,} outputs, {top!r} is explained: the first row's highest. output= chooses others."
+    return predictor.view(predictor.scale, [top]), (*notes, note)
+
+
+def _units(predictor: Predictor, columns: ColumnMap, table: Table) -> int:
+    """How many numbers the network's last layer gives."""
+    if hasattr(columns.estimator, "coefs_"):
+        return int(columns.estimator.coefs_[-1].shape[1])
+    if len(predictor.all_outputs) != 2:
+        return len(predictor.all_outputs)
+    first = table.take([0, 0])
+    return len(Predictor(predictor.model, first).all_outputs)
+
+
+def _engine(network: Any, units: list[int], reveal_cancel: bool, response: bool) -> _Engine:
+    if library_of(network) == "torch":
+        from whybox.networks.torch_network import TorchNetwork
+
+        return TorchNetwork(network, units, reveal_cancel)
+    from whybox.networks.perceptron import Perceptron
+
+    return Perceptron(network, units, reveal_cancel, response)
+
+
+def _inputs(columns: ColumnMap, table: Table) -> Array:
+    """What the network is given for these rows, as a dense array."""
+    rows = columns.transform(table)
+    array = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows)
+    try:
+        return array if array.dtype.kind in "iuf" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise WhyboxError(
+            f"The network's input is not numbers ({first_line(error)}); encode it first."
+        ) from error
+
+
+def _contributions(
+    engine: _Engine, columns: ColumnMap, table: Table, references: Table, outputs: int, advance: Advance
+) -> Floats:
+    """Explain the network's own inputs, and sum those that come from one column."""
+    values = np.zeros((len(table), table.width, outputs))
+    traced = np.flatnonzero(columns.source >= 0)
+    same = np.array_equal(columns.source, np.arange(table.width))
+    for chosen in batches(len(references), len(columns.source)):
+        starts = _inputs(columns, references.take(chosen))
+        for part in batches(len(table), len(columns.source) * outputs):
+            found = engine.contributions(_inputs(columns, table.take(part)), starts, advance)
+            found *= len(starts) / len(references)
+            if same:
+                values[part] += found
+            else:
+                np.add.at(values[part], (slice(None), columns.source[traced]), found[:, traced])
+    return values
+
+
+def _checked_sums(values: Floats, prediction: Floats, starts: Floats, table: Table, rule: str) -> list[str]:
+    """Compare the sums with what the network itself predicts, and say how close they are."""
+    totals, changes = values.sum(axis=1), prediction - starts.mean(axis=0)
+    gaps = np.abs(totals - changes)
+    sizes = np.concatenate(
+        [np.abs(values[part]).sum(axis=1) for part in batches(len(values), values[0].size)]
+    )
+    reach = np.maximum(prediction - starts.min(axis=0), starts.max(axis=0) - prediction)
+    level = np.maximum(np.abs(prediction), np.abs(starts).max(axis=0))
+    rounding = 1e-5 * level + np.clip(1e-6 * sizes, 1e-6, 1e-3)  # of float32
+    if len(wrong := np.argwhere(~(gaps <= MAX_GAP * reach + rounding))):
+        row, k = wrong[0]
+        cause = (
+            "as happens when a network mixes the rows of a batch, keeps state, or computes outside its "
+            "library; correct that, or use shap_values"
+        )
+        if gaps[row, k] < 1e-5 * sizes[row, k]:
+            cure = 'use rule="rescale", or ' * (rule != "rescale")
+            cause = (
+                f"as their sizes add up to {format_number(sizes[row, k], 2)} and rounding swamps what is left; "
+                f"{cure}call the network's double()"
+            )
+        raise WhyboxError(
+            f"DeepLIFT's contributions for row {table.index[row]} sum to {totals[row, k]:.6g} but the output "
+            f"changed by {changes[row, k]:.6g}, {cause}."
+        )
+    notes = [f"The contributions sum to the change in output to within {gaps.max():.1g}."]
+    if rule == "reveal_cancel" and sizes.max() > MAX_CANCELLING * level.max() > 0:
+        notes.append(
+            f"The contributions nearly all cancel: their sizes add up to {format_number(sizes.max(), 2)} for "
+            f"outputs of at most {format_number(level.max(), 2)}. RevealCancel grows with every layer of a deep "
+            'network; compare with rule="rescale".'
+        )
+        warn(notes[-1])
+    return notes
+
+
+def _rule_notes(used: Counter[str], rule: str) -> list[str]:
+    notes = []
+    if rule == "reveal_cancel" and used["rescale"]:
+        notes.append(
+            f"RevealCancel applies to {used['reveal_cancel']} of {used['reveal_cancel'] + used['rescale']} "
+            "activations; the others do not directly follow a linear layer, and take Rescale."
+        )
+    if used["products"]:
+        notes.append(
+            "The network multiplies values that both depend on the input (as gates, attention and layer "
+            "normalisation do), for which DeepLIFT defines no rule; each factor gets its Shapley share."
+        )
+    return notes
