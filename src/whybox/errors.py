@@ -6,6 +6,7 @@ import difflib
 import importlib
 import numbers
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -68,7 +69,8 @@ def suggestion(wrong: object, known: Sequence[object]) -> str:
 
 def first_line(error: BaseException) -> str:
     """Another library's message, short enough to quote inside a sentence."""
-    lines = str(error).strip().splitlines()
+    # XGBoost starts with the time and a line of its source.
+    lines = re.sub(r"\[[\d:]{8}\] \S+:\d+: ", "", str(error)).strip().splitlines()
     return f"{type(error).__name__}: {lines[0][:200].rstrip('.: ')}" if lines else type(error).__name__
 
 

@@ -63,6 +63,7 @@ def refusal(call: Callable[[Table], Any], table: Table, good: Table | None, erro
         good = next((row for row in (everything.take([i]) for i in tried) if not fails(row)), None)
     if good is not None and fails(table):
         table, good = align(table, good)
+        everything = good
         row, first = table, np.zeros(1, np.intp)
 
         def fails_with(count: int) -> bool:
@@ -79,7 +80,40 @@ def refusal(call: Callable[[Table], Any], table: Table, good: Table | None, erro
                 f"The model refuses {value} in column {column.name!r} ({reason}); "
                 "correct or drop such rows, or train the model to accept them."
             )
+    if refused := _refused_category(fails, everything):
+        return WhyboxError(
+            f"The model refuses the category {refused[1]!r} in column {refused[0]!r} ({reason}); "
+            "correct or drop such rows, and remove it from the column's categories."
+        )
     return WhyboxError(
         f"The model fails on the row ({table.describe(0)}) with {reason}; "
         "pass rows with the columns and types that it was trained on."
     )
+
+
+def _refused_category(fails: Callable[[Table], bool], table: Table) -> tuple[Any, Any] | None:
+    """XGBoost refuses every row of a frame whose dtype lists a label that it does not know."""
+    if table.library != "pandas":
+        return None
+    frame = table.native
+    known = {name: list(dtype.categories) for name, dtype in frame.dtypes.items() if dtype == "category"}
+
+    def fails_with(row: Any, labels: dict[Any, list[Any]]) -> bool:
+        row = row.copy()
+        for name, some in labels.items():
+            row[name] = row[name].cat.set_categories(some)
+        return fails(Table.of(row))
+
+    for i in range(min(len(frame), 20) if known else 0):
+        row = frame.iloc[[i]]
+        own = {name: list(row[name].dropna()) or labels[:1] for name, labels in known.items()}
+        if fails_with(row, own):
+            continue
+        for name, labels in known.items():
+            if fails_with(row, own | {name: labels}):
+                while len(labels) > 1:
+                    half, rest = labels[: len(labels) // 2], labels[len(labels) // 2 :]
+                    labels = half if fails_with(row, own | {name: half}) else rest
+                return name, labels[0]
+        break
+    return None
