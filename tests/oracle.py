@@ -23,7 +23,7 @@ def assert_exact(model, X, background, method="tree", raw=None, **keywords):
         X, background, raw = X.toarray(), background.toarray(), lambda rows: on_sparse(kind(rows))
     assert why.method == method
     np.testing.assert_allclose(why.values, exact_shapley(raw, X, background), atol=1e-5, rtol=0)
-    np.testing.assert_allclose(why.prediction, raw(X), atol=1e-5, rtol=0)
+    np.testing.assert_allclose(why.prediction, np.reshape(raw(X), (len(X), -1)), atol=1e-5, rtol=0)
     return why
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from whybox.model.named import Model
 
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "sklearn")
+_LIBRARIES = ("xgboost", "lightgbm", "catboost", "torch", "sklearn", "imblearn")
 _PREDICTING = ("predict", "predict_proba", "decision_function", "_raw_predict")
 # Wrappers whose probabilities and predictions are those of the estimator in this attribute.
 _THIN = {

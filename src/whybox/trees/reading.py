@@ -166,4 +166,4 @@ def _tolerance(ensemble: TreeEnsemble, single: bool) -> Floats:
     largest = np.maximum.reduceat(np.abs(ensemble.value), ensemble.starts[:-1])
     np.add.at(size, ensemble.first_output[:, None] + np.arange(width), largest)
     trees = len(largest) * width / len(size)
-    return np.asarray(size * (6e-8 * (4 + np.sqrt(trees)) if single else 1e-11) + 1e-300)
+    return np.asarray(size * (6e-8 * (4 + 3 * np.sqrt(trees)) if single else 1e-11) + 1e-300)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from whybox.arrays import Floats, Ints
 from whybox.errors import WhyboxError, first_line
 from whybox.trees.ensemble import TreeEnsemble
@@ -32,7 +34,8 @@ def damaged(what: str) -> Unreadable:
 def unknown_layout() -> Iterator[None]:
     """Report a key that is lacking, or a value of another type, as an unreadable model."""
     try:
-        yield
+        with np.errstate(all="ignore"):  # what is not finite is refused afterwards
+            yield
     except WhyboxError:
         raise
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

@@ -57,8 +57,7 @@ def read_dump(document: Any, names: list[str] | None = None, *, linked: bool = F
     # A row with the hash goes right in CatBoost and left here, so those children change places.
     listed = per_node(np.array([feature.hashed for feature in features], bool)[owner[test]])
     inputs = np.array([feature.columns[0] for feature in features], np.intp)
-    with np.errstate(all="ignore"):
-        value, hashes = nodes.value * float(scale), threshold[listed].astype(np.int64)
+    value, hashes = nodes.value * float(scale), threshold[listed].astype(np.int64)
     dump = Dump(
         sizes=nodes.sizes,
         left=np.where(listed, nodes.left + 1, nodes.left),
@@ -142,10 +141,9 @@ def _symmetric(tree: Any) -> tuple[Array, Array, Floats, Floats]:
     value, cover = np.zeros((2 * leaves - 1, values.size // leaves)), np.zeros(2 * leaves - 1)
     value[leaves - 1 :] = values.reshape(leaves, -1)
     cover[leaves - 1 :] = tree.get("leaf_weights") or 0
-    with np.errstate(all="ignore"):
-        for depth in reversed(range(len(tests))):
-            first, below, end = ((1 << depth + k) - 1 for k in range(3))
-            cover[first:below] = cover[below:end:2] + cover[below + 1 : end : 2]
+    for depth in reversed(range(len(tests))):
+        first, below, end = ((1 << depth + k) - 1 for k in range(3))
+        cover[first:below] = cover[below:end:2] + cover[below + 1 : end : 2]
     left = np.arange(1, 4 * leaves - 2, 2)
     left[leaves - 1 :] = -1
     return left, np.repeat([*tests, 0], 1 << np.arange(len(tests) + 1)), value, cover

@@ -104,12 +104,10 @@ def lookup(entry: Any, tables: Any) -> Lookup:
         total = counts.sum(axis=1)
     else:
         raise damaged("a statistic is of a new kind")
-    with np.errstate(all="ignore"):
-        above, below, shift, scale = (
-            np.float32(float(entry[key]))
-            for key in ("prior_numerator", "prior_denomerator", "shift", "scale")
-        )
-        values = ((good.astype(np.float32) + above) / (total.astype(np.float32) + below) + shift) * scale
+    above, below, shift, scale = (
+        np.float32(float(entry[key])) for key in ("prior_numerator", "prior_denomerator", "shift", "scale")
+    )
+    values = ((good.astype(np.float32) + above) / (total.astype(np.float32) + below) + shift) * scale
     return Lookup(keys[order], values)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from whybox.arrays import Array, Floats, Ints
 from whybox.model.unwrap import class_names, overridden
 from whybox.trees.readers.base import Trees, Unreadable, damaged
 from whybox.trees.readers.cells import double_cells, numbers, single_cells
-from whybox.trees.readers.dump import CATEGORY, NUMBER, Dump, build, set_bits
+from whybox.trees.readers.dump import CATEGORY, MAX_DEPTH, NUMBER, Dump, build, set_bits
 
 _BIT_SET, _HASH = 1, 2  # kinds of categorical split
 
@@ -52,14 +52,19 @@ def read_bagging(model: Any) -> Trees:
 def read_isolation(model: Any) -> Trees:
     """Read an isolation forest as the mean length of a row's path."""
     trees = model.estimators_
-    values = [
-        (tree.tree_.compute_node_depths() - 1 + _unbuilt_depth(tree.tree_.n_node_samples))[:, None]
-        / len(trees)
-        for tree in trees
-    ]
+    values = [_unbuilt_depth(tree.tree_.n_node_samples)[:, None] for tree in trees]
     # With all columns, the trees were fitted on them in their own order.
     subsets = len(model.estimators_features_[0]) < model.n_features_in_
-    return _read(model, trees, values, columns=model.estimators_features_ if subsets else None, linked=True)
+    read = _read(model, trees, values, columns=model.estimators_features_ if subsets else None, linked=True)
+    # Depths are counted only now that the children are checked: scikit-learn's own count trusts them.
+    ensemble = read.ensemble
+    value, level = ensemble.value.copy(), ensemble.starts[:-1]
+    for depth in range(MAX_DEPTH + 1):
+        value[level[ensemble.left[level] < 0]] += depth
+        splits = level[ensemble.left[level] >= 0]
+        if not len(level := np.concatenate([ensemble.left[splits], ensemble.right[splits]])):
+            break
+    return replace(read, ensemble=replace(ensemble, value=value / len(trees)))
 
 
 def _unbuilt_depth(rows: Array) -> Floats:

@@ -98,10 +98,9 @@ def _leaves(trees: list[Any], condition: Array, outputs: int) -> Array:
 
 def _base_margin(text: str, objective: str) -> Floats:
     score = np.array(json.loads(text), np.float32, ndmin=1)
-    with np.errstate(all="ignore"):
-        if objective in _LOGIT:  # in float32, which matters near 1
-            score = -np.log(np.float32(1) / score - np.float32(1))
-        return np.asarray(np.log(score) if objective in _LOG else score, np.float64)
+    if objective in _LOGIT:  # in float32, which matters near 1
+        score = -np.log(np.float32(1) / score - np.float32(1))
+    return np.asarray(np.log(score) if objective in _LOG else score, np.float64)
 
 
 def _members(trees: list[Any], sizes: Ints) -> tuple[Array, Array] | None:
