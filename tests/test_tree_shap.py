@@ -154,7 +154,20 @@ def test_long_paths_of_distinct_features(width):
         for row, found in zip(rows, values[:, :, 0], strict=True):
             games = [by_leaf(ensemble, row, other) for other in ([None] if others is None else others)]
             assert_allclose(found, np.mean(games, axis=0), atol=1e-12)
-        assert_allclose(shap.interactions(Table.of(rows), 1, False)[0].sum(axis=2), values, atol=1e-12)
+        pairs = shap.interactions(Table.of(rows), 1, False)[0]
+        assert_allclose(pairs.sum(axis=2), values, atol=1e-12)
+        for j in (0, width // 2, width - 1) if others is not None and width < 100 else ():
+            assert_allclose(
+                pairs[0, j, :, 0] * (owner != j), interactions_of(j, ensemble, rows[0], others), atol=1e-12
+            )
+
+
+def interactions_of(j, ensemble, row, background):
+    """Half of how the others' Shapley values change when feature j is known rather than absent."""
+    moved = np.arange(len(row)) == j
+    known = [by_leaf(ensemble, row, np.where(moved, row, other)) for other in background]
+    absent = [by_leaf(ensemble, np.where(moved, other, row), other) for other in background]
+    return np.subtract(known, absent).mean(axis=0) / 2
 
 
 @pytest.mark.parametrize("others", [0, 3])

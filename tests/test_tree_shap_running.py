@@ -11,6 +11,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox as wb
-from whybox.trees import shap
+from whybox.trees import patterns, shap
 
 X = np.random.default_rng(0).normal(size=(1500, 16))
 y = X[:, 0] * X[:, 1] * X[:, 2] + np.sin(X).sum(axis=1)
@@ -139,9 +140,10 @@ def test_the_users_pipeline_runs_on_the_callers_thread_only():
     [
         ("add_by_cover", wb.shap_values, "cover"),
         ("add_by_joins", wb.shap_values, X[:30]),
-        ("add_by_hybrids", wb.shap_interactions, X[:30]),
+        ("add_pairs_by_joins", wb.shap_interactions, X[:30]),
+        ("add_by_hybrids", wb.shap_values, X[:30]),
     ],
-    ids=["cover", "joins", "hybrids"],
+    ids=["cover", "joins", "pairs", "hybrids"],
 )
 def test_ctrl_c_ends_a_slow_kernel_at_once(kernel, explain, background, monkeypatch):
     real, before, sums = getattr(shap, kernel), threading.active_count(), []
@@ -157,6 +159,8 @@ def test_ctrl_c_ends_a_slow_kernel_at_once(kernel, explain, background, monkeypa
 
     monkeypatch.setattr(shap, kernel, interrupted)
     monkeypatch.setattr(shap, "PATIENCE", 0)
+    if kernel == "add_by_hybrids":
+        monkeypatch.setattr(patterns, "WIDEST", 0)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -169,8 +173,6 @@ def test_ctrl_c_ends_a_slow_kernel_at_once(kernel, explain, background, monkeypa
 
 
 def test_progress_counts_up_to_its_total(monkeypatch):
-    from contextlib import contextmanager
-
     counted = []
 
     @contextmanager

@@ -45,7 +45,8 @@ class Interactions(RowResult):
         """The SHAP values that these interactions add up to."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         values = self.values.sum(axis=2)
-        return Attribution(**(fields | {"values": values, "std_error": np.zeros(values.shape)}))
+        fields.update(values=values, std_error=np.zeros(values.shape))
+        return Attribution(**fields)
 
     def importance(self) -> Importance:
         """The mean absolute interaction of each pair, both halves together."""

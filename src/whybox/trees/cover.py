@@ -57,7 +57,8 @@ def add_by_cover(trees: Lowered, chosen: Ints, columns: Floats, out: Floats, sto
     _cover(
         trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, trees.widths, chosen,
         columns, _quadratures(most), np.zeros((2, levels), np.intp), np.ones(levels),
-        np.zeros((3, levels, most)), aligned((3, levels, ROWS)), aligned(shape), aligned((2, *shape)), out, stop,
+        np.zeros((3, levels, most)), aligned((3, levels, ROWS)), aligned(shape), aligned((2, *shape)),
+        out, stop,
     )  # fmt: skip
 
 

@@ -16,6 +16,7 @@ from whybox.arrays import Array, Floats, Ints, check_size
 from whybox.trees.jit import helper, lean_kernel
 from whybox.trees.lanes import ROWS, lowest_bit
 from whybox.trees.lowering import Lowered, passes, passing
+from whybox.trees.patterns import Background
 
 
 @functools.lru_cache(maxsize=4)
@@ -30,20 +31,13 @@ def shapley_weights(width: int) -> Floats:
 
 
 def add_by_hybrids(
-    trees: Lowered,
-    chosen: Ints,
-    others: Floats,
-    count: int,
-    scale: float,
-    columns: Floats,
-    out: Floats,
-    stop: Array,
+    trees: Lowered, chosen: Ints, others: Background, columns: Floats, out: Floats, stop: Array
 ) -> None:
-    """Add ``scale`` times the sum over ``count`` background rows to ``out``, which is as for ``add_by_cover``."""
+    """Add the chosen trees' part to ``out``, which is as for ``add_by_cover``."""
     levels, longest = int(trees.depths[chosen].max()) + 1, int(np.diff(trees.starts)[chosen].max())
     _hybrids(
-        trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, others, count,
-        scale, columns, shapley_weights(int(trees.widths.max())), np.zeros(longest, np.uint64),
+        trees.nodes, trees.starts, trees.value, trees.first_output, trees.sets, chosen, *others,
+        columns, shapley_weights(int(trees.widths.max())), np.zeros(longest, np.uint64),
         np.zeros((3, levels), np.uint64), np.zeros((5, levels), np.intp), np.zeros(ROWS, np.intp), out, stop,
     )  # fmt: skip
 
@@ -51,7 +45,7 @@ def add_by_hybrids(
 @lean_kernel
 def _hybrids(
     nodes: Array, starts: Ints, value: Floats, first_output: Ints, sets: Array, chosen: Ints, others: Floats,
-    count: int, scale: float, columns: Floats, weights: Floats, taken: Array, masks: Array, marks: Ints,
+    count: int, weight: float, columns: Floats, weights: Floats, taken: Array, masks: Array, marks: Ints,
     sizes: Ints, out: Floats, stop: Array,
 ) -> None:  # fmt: skip
     alive, theirs = masks[0], masks[1]  # by depth: background rows that are left, and that pass the player
@@ -78,7 +72,7 @@ def _hybrids(
                         for k in range(len(value)):
                             if value[k, i]:
                                 sink = out[first_output[tree] + k]
-                                _leaf(nodes, d, value[k, i] * scale, weights, masks, marks, sizes, sink, row)
+                                _leaf(nodes, d, value[k, i] * weight, weights, masks, marks, sizes, sink, row)
                     i = i + 1 if alive[d] else node.skip
 
 

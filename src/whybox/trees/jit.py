@@ -18,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILING = "whybox is compiling its tree kernels, which takes a few seconds{}."
 # Kernels in other files compile code from these into themselves, which Numba's cache does not notice.
-SHARED_FILES = ("jit.py", "lanes.py", "lowering.py")
+SHARED_FILES = ("jit.py", "lanes.py", "lowering.py", "matching.py", "patterns.py")
 
 
 def kernel(function: Function) -> Function:

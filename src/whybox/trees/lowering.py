@@ -11,6 +11,7 @@ features and players of several features. To move a player along a grid, give th
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,10 +102,10 @@ class Lowered:
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Zeros that start on a cache line, since a vector that straddles two costs double."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.zeros(size + 64, np.uint8)
     first = -space.ctypes.data % 64
-    return space[first : first + size].view(dtype).reshape(shape)
+    return np.reshape(space[first : first + size].view(dtype), shape)
 
 
 def lower(ensemble: TreeEnsemble, player_of_feature: Ints) -> Lowered:

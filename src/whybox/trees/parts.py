@@ -16,7 +16,7 @@ from whybox.arrays import Floats, Ints
 from whybox.trees import patterns, tables
 from whybox.trees.lowering import Lowered
 
-Kernel = Literal["cover", "tables", "joins", "hybrids"]
+Kernel = Literal["cover", "tables", "joins", "joined pairs", "hybrids"]
 
 PIECE = 2048  # background rows in one call of a kernel
 PART_COST = 30_000  # nanoseconds per row, roughly, as all costs here
@@ -62,10 +62,14 @@ def divide(trees: Lowered, background: int) -> dict[bool, list[Part]]:
             True: looked_up + list(_cut("cover", rest, leaves * (2 + widths) ** 2 / 8)),
         }
     fits = widths[rest] <= patterns.WIDEST
-    joined = list(_cut("joins", rest[fits], leaves * (4 + piece / 8)))
+    joinable, long, joined = rest[fits], rest[~fits], leaves * (4 + piece / 8)
     return {
-        False: looked_up + joined + list(_cut("hybrids", rest[~fits], walked)),
-        True: looked_up + list(_cut("hybrids", rest, walked * (2 + widths / 8))),
+        False: [*looked_up, *_cut("joins", joinable, joined), *_cut("hybrids", long, walked)],
+        True: [
+            *looked_up,
+            *_cut("joined pairs", joinable, 5 * joined),
+            *_cut("hybrids", long, walked * widths / 4),
+        ],
     }
 
 

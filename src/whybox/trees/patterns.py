@@ -9,6 +9,8 @@ the result only once, when the walk leaves that subtree.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from whybox.arrays import Array, Floats, Ints
@@ -17,6 +19,14 @@ from whybox.trees.lanes import CELLS, FEW, above, add_to, at_most, cells_at, few
 from whybox.trees.lowering import Node, aligned, passes
 
 WIDEST = 30  # players on a path
+
+
+class Background(NamedTuple):
+    """Some of the background's rows."""
+
+    columns: Floats
+    rows: int
+    weight: float  # of each
 
 
 def pattern_space(levels: int, rows: int) -> Array:

@@ -15,10 +15,12 @@ from whybox.table import Players, Table
 from whybox.trees import tables
 from whybox.trees.cover import add_by_cover, expected_value
 from whybox.trees.hybrids import add_by_hybrids
+from whybox.trees.joined_pairs import add_pairs_by_joins
 from whybox.trees.joins import add_by_joins
 from whybox.trees.lanes import ROWS
 from whybox.trees.lowering import Lowered, aligned, lower
 from whybox.trees.parts import PIECE, Part, divide, tabulated
+from whybox.trees.patterns import Background
 from whybox.trees.reading import Reading
 
 CHUNK = 2048  # rows in one job
@@ -54,7 +56,7 @@ class TreeShap:
         }
         self._shares = {part: np.zeros((1 << widths).sum()) for part, widths in self._widths.items()}
         self._kept: dict[tuple[Part, bool], Floats] = {}
-        self._pieces: list[tuple[Floats, int]] = []  # of the background, for the trees that have no tables
+        self._pieces: list[Background] = []  # for the trees that have no tables
         if background is None:
             self.baseline = expected_value(trees)
             for part in narrow:
@@ -85,7 +87,7 @@ class TreeShap:
         mean = np.zeros(len(trees.offset))
         for columns, prediction in ordered_map(work, self._encoded(background, step), threads):
             if keep:
-                self._pieces.append((columns, len(prediction)))
+                self._pieces.append(Background(columns, len(prediction), 1 / self._count))
             mean += (prediction - trees.offset).sum(axis=0) / self._count
         for part, shares in self._shares.items():
             shares /= self._count
@@ -164,8 +166,8 @@ class TreeShap:
         elif part.kernel == "tables":
             tables.add_by_tables(trees, chosen, self._table(part, out.shape[1] > 1), columns, out, total)
         else:
-            add = add_by_joins if part.kernel == "joins" else add_by_hybrids
-            add(trees, chosen, *self._pieces[piece], 1 / self._count, columns, out, stop)
+            add = {"joins": add_by_joins, "joined pairs": add_pairs_by_joins, "hybrids": add_by_hybrids}
+            add[part.kernel](trees, chosen, self._pieces[piece], columns, out, stop)
 
     def _table(self, part: Part, pairs: bool) -> Floats:
         """Threads that race here each make the same table."""
