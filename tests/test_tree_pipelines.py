@@ -88,48 +88,81 @@ def fit(steps, final=None, rows=variants.text):
 
 
 READ = {
-    "rare labels pooled": lambda: fit([columns(city=one_hot(handle_unknown="infrequent_if_exist", max_categories=4))]),
+    "rare labels pooled": lambda: fit(
+        [columns(city=one_hot(handle_unknown="infrequent_if_exist", max_categories=4))]
+    ),
     "first label dropped": lambda: fit([columns(city=one_hot(drop="first"))]),
-    "sparse into XGBoost": lambda: fit([columns(city=one_hot(sparse_output=True), sparse_threshold=1)], XGBRegressor(**XGB)),
+    "sparse into XGBoost": lambda: fit(
+        [columns(city=one_hot(sparse_output=True), sparse_threshold=1)], XGBRegressor(**XGB)
+    ),
     "target encoding": lambda: fit([columns(city=pre.TargetEncoder())]),
-    "ordinal": lambda: fit([columns(city=pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1))]),
+    "ordinal": lambda: fit(
+        [columns(city=pre.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1))]
+    ),
     "bins": lambda: fit([filled(pre.KBinsDiscretizer(4, strategy="uniform"))]),
     "splines": lambda: fit([filled(pre.SplineTransformer(3))]),
     "quantiles": lambda: fit([filled(pre.QuantileTransformer(n_quantiles=50), pre.PowerTransformer())]),
     "selection": lambda: fit([filled(function(np.tanh)), SelectKBest(f_regression, k=3)]),
     "union": lambda: fit([columns(make_union(MissingIndicator(), pre.RobustScaler()))]),
     "powers of one column": lambda: fit(
-        [ColumnTransformer([("c", pre.PolynomialFeatures(3), ["c"]), ("out", "drop", [2])], remainder="passthrough")]
+        [
+            ColumnTransformer(
+                [("c", pre.PolynomialFeatures(3), ["c"]), ("out", "drop", [2])], remainder="passthrough"
+            )
+        ]
     ),
-    "selector": lambda: fit([ColumnTransformer([("n", pre.MinMaxScaler(), make_column_selector(dtype_include="number"))])]),
-    "nested": lambda: fit([make_pipeline(columns(city=one_hot()), "passthrough", pre.MaxAbsScaler())], make_pipeline(SimpleImputer(), forest())),
+    "selector": lambda: fit(
+        [ColumnTransformer([("n", pre.MinMaxScaler(), make_column_selector(dtype_include="number"))])]
+    ),
+    "nested": lambda: fit(
+        [make_pipeline(columns(city=one_hot()), "passthrough", pre.MaxAbsScaler())],
+        make_pipeline(SimpleImputer(), forest()),
+    ),
     "search": lambda: fit([columns(city=one_hot())], GridSearchCV(forest(), {"max_depth": [5]}, cv=2)),
     "frames into LightGBM": lambda: fit(
-        [columns(pre.StandardScaler(), "passthrough").set_output(transform="pandas")], LGBMRegressor(**LGB), variants.same
+        [columns(pre.StandardScaler(), "passthrough").set_output(transform="pandas")],
+        LGBMRegressor(**LGB),
+        variants.same,
     ),
-    "objects into CatBoost": lambda: fit([columns(SimpleImputer(), "passthrough")], CatBoostRegressor(cat_features=[0], **CAT)),
-    "polars": lambda: fit([columns(city=one_hot()).set_output(transform="polars")], rows=lambda X: pl.from_pandas(variants.text(X))),
+    "objects into CatBoost": lambda: fit(
+        [columns(SimpleImputer(), "passthrough")], CatBoostRegressor(cat_features=[0], **CAT)
+    ),
+    "polars": lambda: fit(
+        [columns(city=one_hot()).set_output(transform="polars")],
+        rows=lambda X: pl.from_pandas(variants.text(X)),
+    ),
     "arrays": lambda: fit([SimpleImputer(add_indicator=True)], rows=lambda X: X[NUMBERS].to_numpy()),
-}  # fmt: skip
+}
 PROBED = {
     "weight of evidence": lambda: fit([WeightOfEvidence()]),
     "writes into its input": lambda: fit([function(overwrite)]),
-    "own flags": lambda: fit([function(lambda X: X[NUMBERS].assign(oslo=X.city == "oslo", gap=X.a.isna(), one=1))]),
-    "labels out": lambda: fit(
-        [function(lambda X: X.assign(city=X.city.str.upper()))], CatBoostRegressor(cat_features=["city"], **CAT)
+    "own flags": lambda: fit(
+        [function(lambda X: X[NUMBERS].assign(oslo=X.city == "oslo", gap=X.a.isna(), one=1))]
     ),
-    "inside a column transformer": lambda: fit([columns(function(lambda X: np.c_[X.abs(), X > 0]), one_hot())]),
-    "before an encoder": lambda: fit([function(lambda X: X.assign(city=X.city.str[0])), columns(city=one_hot())]),
-}  # fmt: skip
+    "labels out": lambda: fit(
+        [function(lambda X: X.assign(city=X.city.str.upper()))],
+        CatBoostRegressor(cat_features=["city"], **CAT),
+    ),
+    "inside a column transformer": lambda: fit(
+        [columns(function(lambda X: np.c_[X.abs(), X > 0]), one_hot())]
+    ),
+    "before an encoder": lambda: fit(
+        [function(lambda X: X.assign(city=X.city.str[0])), columns(city=one_hot())]
+    ),
+}
 MIXING = {
     "products": lambda: fit([filled(pre.PolynomialFeatures())]),
     "neighbours": lambda: fit([columns(KNNImputer())]),
     "row norms": lambda: fit([filled(pre.Normalizer())]),
     "ratio": lambda: fit([function(lambda X: X[NUMBERS].assign(ratio=X.c / X.d))]),
     "subclass": lambda: fit([columns(ScalerWithRatio())]),
-    "gaps filled by city": lambda: fit([function(lambda X: X[NUMBERS].assign(a=X.a.fillna(X.city.str.count("a"))))]),
-    "only in a corner": lambda: fit([function(lambda X: X[NUMBERS].assign(a=X.a.mask((X.c > 1) & (X.d > 1), 5)))]),
-}  # fmt: skip
+    "gaps filled by city": lambda: fit(
+        [function(lambda X: X[NUMBERS].assign(a=X.a.fillna(X.city.str.count("a"))))]
+    ),
+    "only in a corner": lambda: fit(
+        [function(lambda X: X[NUMBERS].assign(a=X.a.mask((X.c > 1) & (X.d > 1), 5)))]
+    ),
+}
 
 
 @cache
@@ -244,13 +277,24 @@ def with_cell(X, column, value, row=137):
         (lambda: variants.variant("forest_pruned"), "b", np.inf, "'inf' in column 'b'"),
         (lambda: variants.variant("forest_pruned"), "e", -1e300, r"'-1e\+300' in column 'e'"),
         (lambda: variants.variant("xgb_one_hot"), "city", "zug", "'zug' in column 'city'"),
-        (lambda: variants.variant("cat_statistics_classes"), "city", np.nan, "a missing value in column 'city'"),
+        (
+            lambda: variants.variant("cat_statistics_classes"),
+            "city",
+            np.nan,
+            "a missing value in column 'city'",
+        ),
         (lambda: pipeline("bins"), "c", np.inf, "'inf' in column 'c'"),
         (lambda: pipeline("union"), "e", np.nan, "a missing value in column 'e'"),
-        (lambda: variants.fitted(make_pipeline(columns(city=pre.OneHotEncoder()), forest()), rows=variants.text, city=True)(),
-         "city", "北京", "'北京' in column 'city'"),
+        (
+            lambda: variants.fitted(
+                make_pipeline(columns(city=pre.OneHotEncoder()), forest()), rows=variants.text, city=True
+            )(),
+            "city",
+            "北京",
+            "'北京' in column 'city'",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_row_that_the_model_refuses_is_named_by_column_and_value(build, column, value, words):
     model, X = build()
     bad = with_cell(X, column, value)

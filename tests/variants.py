@@ -27,6 +27,14 @@ from tests.zoo import BOOST, CAT, FOREST, HIST, LGB, XGB
 
 CHINESE = ["北京", "上海市", "广州", "深圳", "呼和浩特", "café", "a b", "重庆"]
 GROUPS = np.arange(600) // 10
+LIBRARIES = {
+    "forest": lambda **k: ens.RandomForestRegressor(**FOREST | {"n_estimators": 3} | k),
+    "boosting": lambda **k: ens.GradientBoostingRegressor(**BOOST | {"n_estimators": 5} | k),
+    "histogram": lambda **k: ens.HistGradientBoostingRegressor(**HIST | {"max_iter": 5} | k),
+    "xgboost": lambda **k: xgb.XGBRegressor(**XGB | {"n_estimators": 5, "enable_categorical": True} | k),
+    "lightgbm": lambda **k: LGBMRegressor(**LGB | {"n_estimators": 5} | k),
+    "catboost": lambda **k: CatBoostRegressor(**CAT | {"iterations": 5} | k),
+}
 
 
 @cache

@@ -131,7 +131,8 @@ def _probing() -> Iterator[None]:
         raise
     except Exception as error:
         raise MixedColumns(
-            f"The pipeline's features cannot be traced to columns, as it fails on mixed rows ({first_line(error)})."
+            "The pipeline's features cannot be traced to columns, "
+            f"as it fails on mixed rows ({first_line(error)})."
         ) from error
 
 
@@ -203,7 +204,7 @@ class _Watch:
         gaps = [
             rows for j, rows in landmarks(pool).items() for rows in np.flatnonzero(pool.column(j).missing)[:1]
         ]
-        alone = [[row] for row in dict.fromkeys([0, len(pool) - 1, *gaps[:8]])]
+        alone = [np.array([row]) for row in dict.fromkeys([0, len(pool) - 1, *gaps[:8]])]
         for rows in (np.arange(len(pool))[::-2], *alone):
             with suppress(Exception):
                 if not differ(features(pool.take(rows)), together[rows]).any():

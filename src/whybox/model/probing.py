@@ -34,7 +34,7 @@ def landmarks(table: Table) -> dict[int, Ints]:
         if column.discrete or len(values) <= LANDMARK_LEVELS:
             found[j] = first[np.argsort(counts, kind="stable")[:LANDMARK_LEVELS]]
         else:  # NaN sorts last
-            found[j] = first[[0, -2, -1, np.argmin(np.nan_to_num(np.abs(values), nan=np.inf))]]
+            found[j] = first[[0, -2, -1, int(np.nan_to_num(np.abs(values), nan=np.inf).argmin())]]
     return found
 
 

@@ -105,9 +105,9 @@ def _picks(step: Any, names: set[str]) -> Ints | None:
     if names & _ONE_TO_ONE:
         return each
     if "SelectorMixin" in names:
-        return each[step.get_support()]
+        return np.flatnonzero(step.get_support())
     if "MissingIndicator" in names:
-        return each[step.features_]
+        return np.asarray(step.features_, np.intp)
     if "SimpleImputer" in names:
         kept = each if step.keep_empty_features else each[step.statistics_ == step.statistics_]
         return np.concatenate([kept, each[step.indicator_.features_]]) if step.add_indicator else kept

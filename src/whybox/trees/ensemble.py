@@ -67,7 +67,8 @@ class TreeEnsemble:
 
     def _listed(self, nodes: Ints, code: Floats) -> Bools:
         known = (code >= 0) & (code < self.category_sets.shape[1]) & (code == np.floor(code))
-        return known & self.category_sets[self.category_set[nodes], np.where(known, code, 0).astype(np.intp)]
+        column = np.where(known, code, 0).astype(np.intp)
+        return np.asarray(known & self.category_sets[self.category_set[nodes], column])
 
     def predict(self, rows: Floats) -> Floats:
         """The sum of the trees for encoded rows, (rows, outputs)."""

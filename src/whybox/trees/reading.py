@@ -104,7 +104,7 @@ class Reading:
                 kinds |= new
                 rows.append(part.start + odd)
             samples.append(table.take(np.unique(np.concatenate(rows))))
-        self._check(_with_mixes(*align(*samples)))
+        self._check(_with_mixes(*align(samples[0], samples[1])))
         self._accept(kinds)
 
     def _parts(self, table: Table) -> list[slice]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ MAX_DEPTH = 10_000
 MAX_NODES = 2**31 - 1
 MAX_OUTPUTS = 100_000
 MAX_CATEGORY_CELLS = 500_000_000  # categorical splits × categories, a byte each
+_NODES_IN_CACHE = 2**16
 
 # How a node reads its column. Each way that a column is read becomes a feature of its own.
 NUMBER, ZERO_IS_MISSING, CATEGORY = range(3)
@@ -145,25 +147,40 @@ def _starts(dump: Dump) -> Ints:
 
 
 def _children(dump: Dump, starts: Ints) -> tuple[Array, Array, Bools]:
-    """Walk down from the roots, a level at a time. Nodes that are never reached become empty leaves."""
+    """Children as positions among all nodes. Nodes that are never reached become empty leaves."""
     left, right = np.full(starts[-1], -1, np.int32), np.full(starts[-1], -1, np.int32)
     reached = np.zeros(starts[-1], bool)
-    visitor = np.zeros(starts[-1], np.intp)
-    level, tree = starts[:-1], np.arange(len(starts) - 1)
+    # A few trees at a time, so that their nodes stay in the processor's cache.
+    firsts = np.unique(starts[:-1] // _NODES_IN_CACHE, return_index=True)[1]
+    for first, last in pairwise([*firsts.tolist(), len(starts) - 1]):
+        own = slice(starts[first], starts[last])
+        bounds = starts[first : last + 1] - starts[first]
+        splits, children, reached[own] = _walk(dump.left[own], dump.right[own], bounds)
+        left[own][splits], right[own][splits] = children + starts[first]
+    return left, right, reached
+
+
+def _walk(left: Array, right: Array, starts: Ints) -> tuple[Ints, Ints, Bools]:
+    """Go down from the roots, a level at a time: the splits on the way, their children, and all nodes met."""
+    sizes = np.diff(starts)
+    root, size = starts[:-1].repeat(sizes), sizes.repeat(sizes)
+    levels, below, level, count = [], [], starts[:-1], len(sizes)
     for _ in range(MAX_DEPTH + 1):
-        visitor[level] = turn = np.arange(len(level))
-        if reached[level].any() or (visitor[level] != turn).any():
-            raise damaged("a node is reached twice")
-        reached[level] = True
-        splits = dump.left[level] != -1
-        level, tree = level[splits], np.tile(tree[splits], 2)
-        if not len(level):
-            return left, right, reached
-        local = np.concatenate([dump.left[level], dump.right[level]])
-        children = starts[tree] + whole(local, 0, dump.sizes[tree], "a child lies outside its tree")
-        left[level], right[level] = children.reshape(2, -1)
-        level = children
-    raise Unreadable(f"A tree is deeper than the limit of {MAX_DEPTH:,} levels.")
+        level = level[left.take(level) != -1]
+        local = np.stack([left.take(level), right.take(level)])
+        levels.append(level)
+        below.append(root.take(level) + whole(local, 0, size.take(level), "a child lies outside its tree"))
+        level = below[-1].ravel()
+        count += len(level)
+        if not len(level) or count > len(left):
+            break
+    else:
+        raise Unreadable(f"A tree is deeper than the limit of {MAX_DEPTH:,} levels.")
+    children, reached = np.hstack(below), np.zeros(len(left), bool)
+    reached[starts[:-1]] = reached[children] = True
+    if np.count_nonzero(reached) != count:
+        raise damaged("a node is reached twice")
+    return np.concatenate(levels), children, reached
 
 
 def _sets(dump: Dump, nodes: Ints, feature: Array) -> tuple[Array, Bools, dict[int, Floats]]:
@@ -197,7 +214,8 @@ def spans(starts: Array, lengths: Array, limit: int) -> Ints:
     lengths = whole(lengths, 0, limit + 1 - starts, fault)
     if lengths.sum() > limit:
         raise damaged(fault)
-    return np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+    shifts: Ints = np.repeat(starts - lengths.cumsum() + lengths, lengths)
+    return shifts + np.arange(len(shifts))
 
 
 def set_bits(words: Array) -> tuple[Ints, Ints]:

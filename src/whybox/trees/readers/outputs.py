@@ -19,10 +19,11 @@ def project(ensemble: TreeEnsemble, weights: Floats, shift: Floats | float = 0.0
     if weights.shape[0] == weights.shape[1] and (weights == np.eye(len(weights))).all():
         return replace(ensemble, offset=offset)
     width = ensemble.value.shape[1]
-    needed = weights.any(axis=1)[ensemble.first_output[:, None] + np.arange(width)].any(axis=1)
+    feeds = np.count_nonzero(weights, axis=1)
+    needed = feeds[ensemble.first_output[:, None] + np.arange(width)].any(axis=1)
     needed[0] |= not needed.any()
     ensemble = _keep(ensemble, needed)
-    if width == 1 and (np.count_nonzero(weights, axis=1) <= 1).all():  # each tree still feeds one output
+    if width == 1 and (feeds <= 1).all():  # each tree still feeds one output
         factor = weights.sum(axis=1)[ensemble.first_output].repeat(np.diff(ensemble.starts))
         first = np.abs(weights).argmax(axis=1)[ensemble.first_output].astype(np.int32)
         return replace(ensemble, value=ensemble.value * factor[:, None], first_output=first, offset=offset)

@@ -70,7 +70,7 @@ def read_isolation(model: Any) -> Trees:
 def _unbuilt_depth(rows: Array) -> Floats:
     """The mean depth of a tree that would have isolated the rows that share a leaf."""
     n = np.maximum(rows, 3.0)
-    return np.where(rows > 2, 2 * (np.log(n - 1) + np.euler_gamma) - 2 * (n - 1) / n, rows == 2)
+    return np.asarray(np.where(rows > 2, 2 * (np.log(n - 1) + np.euler_gamma - (n - 1) / n), rows == 2))
 
 
 def read_adaboost(model: Any) -> Trees:

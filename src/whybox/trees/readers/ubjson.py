@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from typing import Any
 
@@ -28,7 +27,6 @@ _NUMBERS = {ord(mark): struct.Struct(">" + code) for mark, code in _FORMATS.item
 _DTYPES = {ord(mark): np.dtype(">" + code) for mark, code in _FORMATS.items()}
 _WORDS = {ord("T"): True, ord("F"): False, ord("Z"): None}
 _OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _STRING, _TYPE, _COUNT = b"{}[]S$#"
-_ARRAY_ENTRY = re.compile(rb"L\0{7}(.)(\w{1,255})\[\$(.)#L\0\0(.{6})", re.DOTALL)
 
 
 def parse(data: bytes) -> Any:
@@ -61,25 +59,14 @@ def _value(data: bytes, at: int, depth: int) -> tuple[Any, int]:
     if mark == _STRING:
         return _text(data, at)
     if mark == _OBJECT:
-        return _object(data, at, depth)
+        entries = {}
+        while data[at] != _OBJECT_END:
+            key, at = _text(data, at)
+            entries[key], at = _value(data, at, depth + 1)
+        return entries, at + 1
     if mark in _WORDS:
         return _WORDS[mark], at
     return _NUMBERS[mark].unpack_from(data, at)[0], at + _NUMBERS[mark].size
-
-
-def _object(data: bytes, at: int, depth: int) -> tuple[Any, int]:
-    entries = {}
-    while data[at] != _OBJECT_END:
-        # Nearly every entry is a short key and a typed array, which one match reads in half the time.
-        found = _ARRAY_ENTRY.match(data, at)
-        if found and found[1][0] == len(found[2]):
-            dtype, count = _DTYPES[found[3][0]], int.from_bytes(found[4])
-            entries[found[2].decode()] = np.frombuffer(data, dtype, count, found.end())
-            at = found.end() + count * dtype.itemsize
-        else:
-            key, at = _text(data, at)
-            entries[key], at = _value(data, at, depth + 1)
-    return entries, at + 1
 
 
 def _array(data: bytes, at: int, depth: int) -> tuple[Any, int]:
