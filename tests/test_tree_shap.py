@@ -197,13 +197,18 @@ def bushy(seed=3, features=16):
 
 
 @pytest.mark.parametrize("others", [0, 90])
-def test_a_row_gets_the_same_bits_whatever_its_neighbours_and_the_threads(others):
+def test_a_row_gets_the_same_bits_whatever_its_neighbours_and_the_threads(others, monkeypatch):
+    monkeypatch.setattr(parts, "PART_COST", 100)  # each tree by itself
     ensemble, owner, rows = bushy()
     shap = engine(ensemble, owner, rows[-others:] if others else None)
     assert len({part.kernel for part in shap._parts[False]}) == 2
+    assert (shap._strands > 1) == bool(others)
     for explain, count in ((shap.values, len(rows)), (shap.interactions, 90)):
         values, prediction = explain(Table.of(rows[:count]), 1, False)
-        assert_array_equal(explain(Table.of(rows[:count]), 3, False)[0], values)
+        total = shap.baseline + values.reshape(count, -1, 1).sum(axis=1)
+        assert_allclose([prediction, total], [ensemble.predict(rows[:count])] * 2, atol=1e-12)
+        for threads in (2, 3):
+            assert_array_equal(explain(Table.of(rows[:count]), threads, False)[0], values)
         for some in ([count - 1], [70, 3, 3]):
             alone = explain(Table.of(rows[some]), 1, False)
             assert_array_equal(alone[0], values[some])

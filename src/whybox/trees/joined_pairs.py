@@ -57,7 +57,7 @@ def _pairs(
                         left = nodes[i + 1]
                         players[left.slot] = left.player
                         split(node, left, columns, first, count, sets, patterns)
-                        split(node, left, others, np.intp(0), background, sets, other_patterns)
+                        split(node, left, others, 0, background, sets, other_patterns)
                         continue
                     if stop[0]:
                         return

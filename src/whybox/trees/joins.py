@@ -50,15 +50,15 @@ def _joins(
     other_patterns: Array, lists: Array, matches: Matches, table: Floats, cells: Floats, out: Floats,
     stop: Array,
 ) -> None:  # fmt: skip
-    rows, repeats, tally, first = out.shape[3], lists[2], lists[3], np.intp(0)
+    rows, repeats, tally = out.shape[3], lists[2], lists[3]
     for tree in chosen:
         for k in range(len(value)):
             for i in range(starts[tree], starts[tree + 1]):
                 node = nodes[i]
                 path[node.depth], width, leaf = i, node.width, value[k, i] * weight
                 if node.skip > i + 1:
-                    split(node, nodes[i + 1], columns, first, rows, sets, patterns)
-                    split(node, nodes[i + 1], others, first, background, sets, other_patterns)
+                    split(node, nodes[i + 1], columns, 0, rows, sets, patterns)
+                    split(node, nodes[i + 1], others, 0, background, sets, other_patterns)
                     continue
                 if stop[0]:
                     return
@@ -77,8 +77,8 @@ def _joins(
                         match(mine, n, theirs[block:], min(ROWS, m - block), width, matches)
                         _credit(mine, groups, stride, short, leaf, weights, matches, target)
                     if short:
-                        look_up(table, first, groups, width, 1.0, patterns[line_of(node)], rows, cells)
-                leave(nodes, path, node.depth, cells, out[first_output[tree] + k], first, rows)
+                        look_up(table, 0, groups, width, 1.0, patterns[line_of(node)], rows, cells)
+                leave(nodes, path, node.depth, cells, out[first_output[tree] + k], 0, rows)
 
 
 @helper

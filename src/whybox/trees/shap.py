@@ -24,6 +24,8 @@ from whybox.trees.patterns import Background
 from whybox.trees.reading import Reading
 
 CHUNK = 2048  # rows in one job
+STRANDS = 4
+SMALLEST_JOB = 1_000_000  # nanoseconds of work that are worth a thread
 JOB_CELLS = 2_000_000  # in the rows and sums of one job, and in one batch of encoded rows
 PATIENCE = 3e8  # nanoseconds; a slower kernel runs on another thread, so that Ctrl-C can stop it
 KEPT_CELLS = 12_000_000  # in the tables that are kept between jobs; others are made again
@@ -49,6 +51,8 @@ class TreeShap:
         self._trees = trees = _lower(reading, players)
         self._count = 0 if background is None else len(background)
         self._parts = divide(trees, self._count)
+        # Joins are quicker on many rows at once, so threads share out their trees before their rows.
+        self._strands = min(STRANDS, sum(part.kernel == "joins" for part in self._parts[False])) or 1
         narrow = [part for part in self._parts[False] if part.kernel == "tables"]
         self._without_tables = np.delete(np.arange(len(trees.widths)), [t for p in narrow for t in p.chosen])
         self._widths = {
@@ -115,40 +119,44 @@ class TreeShap:
             for part in self._parts[pairs]
             for piece in range(1 if part.kernel in ("cover", "tables") else len(self._pieces))
         ]
-        step = self._step(table, threads, math.prod(shape))
-        threads = min(threads, -(-len(table) // step), max(1, 16 * JOB_CELLS // max(1, math.prod(shape))))
+        cells, strands = math.prod(shape), self._strands
+        cost = len(table) * sum(math.ceil(part.cost) for part, _ in calls)
+        threads = max(1, min(threads, cost // SMALLEST_JOB, 16 * JOB_CELLS // (1 + cells)))
+        step = self._step(table, threads // math.gcd(threads, strands), strands * cells)
         stop = bytearray(1)
         flag = np.frombuffer(stop, np.uint8)
 
-        def work(job: tuple[slice, Floats]) -> None:
-            rows, encoded = job
-            columns, count = trees.columns(encoded), len(encoded)
+        def work(job: tuple[_Chunk, int]) -> None:
+            chunk, strand = job
+            columns, count = trees.columns(chunk.encoded), len(chunk.encoded)
             out, total = aligned((*shape, count)), aligned((outputs, columns.shape[1]))
-            for part, piece in calls:
+            if strand == 0:
+                total[:, :count] = trees.predict(columns, count, self._without_tables).T
+            for part, piece in calls[strand::strands]:
+                self._add(part, piece, columns, out, total, flag)
                 if stop[0]:
                     return
-                self._add(part, piece, columns, out, total, flag)
                 advance(count * math.ceil(part.cost))
-            prediction[rows] = trees.predict(columns, count, self._without_tables) + total[:, :count].T
-            self._place(out, values[rows])
+            if sums := chunk.finish(strand, out, total):
+                self._place(sums[0], values[chunk.rows])
+                prediction[chunk.rows] = sums[1][:, :count].T
 
-        cost = len(table) * sum(math.ceil(part.cost) for part, _ in calls)
+        chunks = (_Chunk(rows, encoded, strands) for rows, encoded in self._encoded(table, step))
+        jobs = ((chunk, strand) for chunk in chunks for strand in range(strands))
         slow = any(min(step, len(table)) * part.cost > PATIENCE for part, _ in calls)
         with progress_bar(cost, "Explaining", progress) as advance:
-            for _ in ordered_map(
-                work, self._encoded(table, step), threads, stop if slow or threads > 1 else None
-            ):
+            for _ in ordered_map(work, jobs, threads, stop if slow or threads > 1 else None):
                 pass
         return values, prediction
 
     def _row_cells(self, table: Table) -> int:
         return table.width + self._reading.ensemble.n_features
 
-    def _step(self, table: Table, threads: int, cells: int) -> int:
-        """The rows of a job: as many as memory allows, in equal shares for the threads."""
+    def _step(self, table: Table, shares: int, cells: int) -> int:
+        """The rows of a job: as many as memory allows, in a multiple of so many equal shares."""
         most = max(1, min(CHUNK, JOB_CELLS // (cells + self._row_cells(table))))
         unit = ROWS if most >= ROWS else 1
-        jobs = -(-len(table) // (most // unit * unit * threads)) * threads
+        jobs = -(-len(table) // (most // unit * unit * shares)) * shares
         return -(-len(table) // (jobs * unit)) * unit
 
     def _encoded(self, table: Table, step: int) -> Iterator[tuple[slice, Floats]]:
@@ -191,3 +199,24 @@ class TreeShap:
         diagonal = np.arange(len(real))
         both[:, :, diagonal, diagonal] = own.transpose(2, 0, 1) - both.sum(axis=3)
         values[:, real[:, None], real] = both.transpose(0, 2, 3, 1)
+
+
+class _Chunk:
+    """Some rows, whose sums are made in strands: fixed shares of the trees, each on any thread."""
+
+    def __init__(self, rows: slice, encoded: Floats, strands: int) -> None:
+        self.rows, self.encoded, self._strands = rows, encoded, strands
+        self._sums: dict[int, tuple[Floats, ...]] = {}
+        self._lock = threading.Lock()
+
+    def finish(self, strand: int, *sums: Floats) -> tuple[Floats, ...] | None:
+        """Take a strand's sums. The last to finish gets the totals, which are always added in one order."""
+        with self._lock:
+            self._sums[strand] = sums
+            if len(self._sums) < self._strands:
+                return None
+        totals = self._sums.pop(0)
+        for later in range(1, self._strands):
+            for total, more in zip(totals, self._sums.pop(later), strict=True):
+                total += more
+        return totals
