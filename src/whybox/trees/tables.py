@@ -38,7 +38,7 @@ BLOCK = 256  # rows whose cells stay in the fastest cache
 
 
 def count_patterns(trees: Lowered, chosen: Ints, columns: Floats, count: int, counts: Array) -> None:
-    """Add the patterns of some rows to ``counts``, which has a uint32 for each pattern of each leaf."""
+    """Count the patterns of some rows in ``counts``, a uint32 of zero for each pattern of each leaf."""
     patterns = pattern_space(int(trees.depths[chosen].max()) + 1, BLOCK)
     _count(trees.nodes, trees.starts, trees.sets, chosen, columns, count, patterns, counts)
 
@@ -58,10 +58,20 @@ def _count(
                 if node.skip > i + 1:
                     split(node, nodes[i + 1], columns, first, count, sets, patterns)
                     continue
-                theirs, own = patterns[line_of(node)], counts[start:]
-                for r in range(count):
-                    own[theirs[r]] += np.uint32(1)
-                start += 1 << node.width
+                theirs, own, size = patterns[line_of(node)], counts[start:], 1 << node.width
+                if node.earlier or not _follows_its_sibling(nodes, i):
+                    for r in range(count):
+                        own[theirs[r]] += np.uint32(1)
+                elif first + count == rows:  # a row fails the last player in just one of the two
+                    for pattern in range(size):
+                        own[pattern] = counts[start - size + (pattern ^ size >> 1)]
+                start += size
+
+
+@helper
+def _follows_its_sibling(nodes: Array, i: int) -> bool:
+    """Whether node i is a right child, and the left child is a leaf."""
+    return bool(nodes[i - 1].depth == nodes[i].depth)
 
 
 def cover_shares(trees: Lowered, chosen: Ints, shares: Floats) -> None:
@@ -192,10 +202,28 @@ def _look_up(
                         continue
                     groups = ((width * (width + 1) // 2 if len(sink) > 1 else width) + CELLS - 1) // CELLS
                     mine, leaf = patterns[line_of(node)], value[k, i]
-                    if leaf:
+                    if _follows_its_sibling(nodes, i):
+                        both = (patterns[line_of(nodes[i - 1])], mine)
+                        _look_up_two(table, start, groups, width, value[k, i - 1], leaf, both, count, cells)
+                    elif leaf and not (node.is_left and nodes[i + 1].skip == i + 2):
                         look_up(table, start, groups, width, leaf, mine, count, cells)
+                    if leaf:
                         for r in range(0, count, FEW):
                             reached, nothing = lacking(few_at(mine, (r,)), -1), like(few_at(sums, (0,)), 0.0)
                             add_to(sums, (first + r,), where(reached, leaf, nothing))
                     start += groups << width
                     leave(nodes, path, node.depth, cells, sink, first, count)
+
+
+@helper
+def _look_up_two(
+    table: Floats, start: int, groups: int, width: int, left: float, right: float, both: tuple[Array, Array],
+    count: int, cells: Floats,
+) -> None:  # fmt: skip
+    """As ``look_up`` for two sibling leaves, in one pass over the cells. ``start`` is the right one's."""
+    for group in range(groups):
+        lefts, rights = start + (group - groups << width), start + (group << width)
+        for r in range(count):
+            gained = cells_at(table, ((lefts + both[0][r]) * CELLS,)) * left
+            gained = gained + cells_at(table, ((rights + both[1][r]) * CELLS,)) * right
+            add_to(cells, ((group * count + r) * CELLS,), gained)
