@@ -34,11 +34,13 @@ def tornado(
     room = np.zeros(2)
     for row, (pair, texts) in enumerate(zip(changes, tips, strict=True)):
         if not pair.any():
-            ax.annotate("no change", (baseline, row), (4, 0), va="center", **SMALL | {"color": canvas.MUTED})
+            ax.annotate("no change", (baseline, row), (4, 0), va="center", **SMALL).set_color(canvas.MUTED)
             continue
         # Bars that go the same way would hide one another, so they share the row.
         split = pair[0] * pair[1] > 0
         for side, (change, text) in enumerate(zip(pair, texts, strict=True)):
+            if change == 0 and labels[row].endswith(f"= {settings[row][side]}"):
+                continue  # the base row's own value, which the label gives
             place, right = row + split * (0.4 * side - 0.2), change > 0 or (change == 0 and pair.sum() < 0)
             color = canvas.UP if change > 0 else canvas.DOWN
             ax.barh(place, change, 0.36 if split else 0.66, left=baseline, color=color)

@@ -42,8 +42,11 @@ class _Indices(Result):
             **{name: numbers[order].ravel() for name, numbers in self._numbers().items()},
         }
 
+    def _about(self) -> str:
+        return quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else "outputs"
+
     def _estimates(self, *names: str) -> dict[str, Array]:
-        columns = {}
+        columns: dict[str, Array] = {}
         for name in names:
             index = getattr(self, name)
             columns |= {name: index.values, f"{name}_std_error": index.std_error}
@@ -104,7 +107,7 @@ class SobolIndices(_Indices):
         return self._estimates("first_order", "total")
 
     def _summary(self) -> tuple[str, dict[str, Any]]:
-        return f"Sobol indices: shares of the variance of the {self.units}", self._columns()
+        return f"Sobol indices: shares of the variance of the {self._about()}", self._columns()
 
     def plot(
         self, kind: str | None = None, *, ax: Axes | None = None, top: int = 15, output: Output = None
@@ -237,7 +240,8 @@ class OneAtATime(_Indices):
     baseline: Floats
 
     def _sizes(self) -> Floats:
-        return np.ptp([self.low.values, self.high.values, np.zeros_like(self.low.values)], axis=0)
+        low, high = self.low.values, self.high.values
+        return np.maximum(np.maximum(low, high), 0) - np.minimum(np.minimum(low, high), 0)
 
     def _numbers(self) -> dict[str, Array]:
         return {
@@ -249,8 +253,8 @@ class OneAtATime(_Indices):
         }
 
     def _summary(self) -> tuple[str, dict[str, Any]]:
-        start = format_value(self.baseline[0], 4) if len(self.outputs) == 1 else "its value"
-        return f"One at a time: change in the {self.units} from {start} at the base row", self._columns()
+        start = format_value(self.baseline[0], 4) if len(self.outputs) == 1 else "their values"
+        return f"One at a time: change in the {self._about()} from {start} at the base row", self._columns()
 
     def plot(
         self, kind: str | None = None, *, ax: Axes | None = None, top: int = 15, output: Output = None

@@ -100,7 +100,7 @@ def morris(
     errors[2] /= np.where(sigma > 0, 2 * sigma, 1)
 
     notes = [inputs.describe(), f"From {count:,} trajectories, {count * (width + 1):,} evaluations in all."]
-    if aimless := [name for name, ok in zip(players.names, directed.all(axis=(0, 2)), strict=True) if not ok]:
+    if aimless := [name for j, name in enumerate(players.names) if not directed[:, j].all()]:
         notes.append(
             "A step between categories, or to a missing value, has no direction, so it adds to mu_star and "
             f"sigma but not to mu: {listing(aimless)}."
@@ -143,7 +143,7 @@ def _trajectories(inputs: Inputs, count: int, levels: int, seed: int) -> tuple[F
         places = np.stack([level, (level + levels // 2) % levels]) / (levels - 1)
         if inputs.whole(j):  # the sampler maps k / (high - low) to low + k
             places = np.rint(places * (high - low)) / (high - low)
-        start[:, j], end[:, j], step[:, j] = *places, places[1] - places[0]
+        start[:, j], end[:, j], step[:, j] = places[0], places[1], places[1] - places[0]
     return start, end, step, rng.random(start.shape).argsort(axis=1)
 
 

@@ -18,7 +18,7 @@ from whybox.sensitivity.dependence import dependence_notes
 from whybox.sensitivity.inputs import Bounds, Inputs, Sampler
 from whybox.table import Groups, Players
 
-SEQUENCES = 16  # at least; the spread between them gives the standard errors
+SEQUENCES = 8  # at least. Their spread gives the standard errors; more and shorter ones are less accurate
 DEFAULT_POINTS = 8192
 MAX_BUDGET = 1_000_000_000
 
