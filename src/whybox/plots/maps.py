@@ -13,6 +13,8 @@ from whybox.arrays import Floats
 from whybox.plots import canvas
 from whybox.table import format_number
 
+MOST_PATCHES = 56  # along a side of an image; a photograph's single pixels look like noise
+
 
 def _limit(values: Floats) -> float:
     """Where the colours saturate, so that one extreme value does not wash out the rest."""
@@ -64,13 +66,27 @@ def image_map(ax: Axes | None, picture: Floats, values: Floats, units: str, deta
     if picture.ndim == 3:
         channels = 0 if picture.shape[0] <= picture.shape[2] else 2
         picture, values = picture.mean(axis=channels), values.sum(axis=channels)
-    ax = canvas.axes(ax, 6, 5.2)
+    height, width = picture.shape
+    side = -(-max(height, width) // MOST_PATCHES)
+    for axis, length in enumerate(picture.shape):
+        values = np.add.reduceat(values, np.arange(0, length, side), axis=axis)
+    ax = canvas.axes(ax, 6.4, 1.3 + 4.9 * min(max(height / width, 0.4), 1.2))
     limit = _limit(values)
-    colors = ScalarMappable(Normalize(-limit, limit), canvas.DIVERGING)
     overlay = canvas.DIVERGING(np.where(values > 0, 1.0, 0.0))
     overlay[..., 3] = np.clip(np.abs(values) / limit, 0, 1)
-    ax.imshow(picture, cmap="gray", alpha=0.45, interpolation="nearest")
-    ax.imshow(overlay, interpolation="nearest")
-    ax.set(xticks=[], yticks=[])
-    detail = f"Orange raises the output and blue lowers it. {detail}"
-    return _finish(ax, colors, f"contribution to {units}", "Which pixels made this prediction", detail)
+    # Most of the picture should be pale, so that the colours show: a black ground is drawn white.
+    dark = np.mean(picture == picture.min()) > 0.3
+    ax.imshow(picture, cmap="gray_r" if dark else "gray", alpha=0.3 if dark else 0.55)
+    bottom, right = np.multiply(values.shape, side) - 0.5
+    ax.imshow(overlay, interpolation="nearest", extent=(-0.5, right, bottom, -0.5))
+    ax.set(xticks=[], yticks=[], xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
+    ax.spines[:].set(visible=True, color=canvas.FAINT)
+    colors = ScalarMappable(Normalize(-limit, limit), canvas.DIVERGING)
+    label = canvas.wrap(f"contribution to {units}", 40)
+    bar = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label)
+    bar.ax.tick_params(labelsize=9)
+    patches = f" Summed over patches of {side} × {side} pixels." * (side > 1)
+    detail = f"Orange raises the output and blue lowers it. {detail}{patches}"
+    canvas.title(ax, "Which pixels made this prediction", detail, 46)
+    canvas.finish(ax, bar.ax)
+    return ax
