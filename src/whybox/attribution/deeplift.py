@@ -156,7 +156,10 @@ def _top_class(
     if "MLPRegressor" in class_names(final):  # targets have no top one
         return predictor, notes
     top = predictor.outputs[int(predictor(table.take([0])).argmax())]
-    note = f"Of {len(predictor.outputs):,} outputs, {top!r} is explained: the first row's highest. output= chooses others."
+    note = (
+        f"Of {len(predictor.outputs):,} outputs, {top!r} is explained: the first row's highest. "
+        "output= chooses others."
+    )
     return predictor.view(predictor.scale, [top]), (*notes, note)
 
 
@@ -207,7 +210,7 @@ def _contributions(
             if same:
                 values[part] += found
             else:
-                np.add.at(values[part], (slice(None), columns.source[traced]), found[:, traced])
+                np.add.at(values[part].swapaxes(0, 1), columns.source[traced], found.swapaxes(0, 1)[traced])
     return values
 
 
@@ -230,7 +233,7 @@ def _checked_sums(values: Floats, prediction: Floats, starts: Floats, table: Tab
         if gaps[row, k] < 1e-5 * sizes[row, k]:
             cure = 'use rule="rescale", or ' * (rule != "rescale")
             cause = (
-                f"as their sizes add up to {format_number(sizes[row, k], 2)} and rounding swamps what is left; "
+                f"as their sizes total {format_number(sizes[row, k], 2)} and rounding swamps the rest; "
                 f"{cure}call the network's double()"
             )
         raise WhyboxError(
@@ -238,11 +241,12 @@ def _checked_sums(values: Floats, prediction: Floats, starts: Floats, table: Tab
             f"changed by {changes[row, k]:.6g}, {cause}."
         )
     notes = [f"The contributions sum to the change in output to within {gaps.max():.1g}."]
-    if rule == "reveal_cancel" and sizes.max() > MAX_CANCELLING * level.max() > 0:
+    if sizes.max() > MAX_CANCELLING * level.max() > 0:
+        advice = 'RevealCancel grows with every layer of a deep network, so compare with rule="rescale"'
         notes.append(
             f"The contributions nearly all cancel: their sizes add up to {format_number(sizes.max(), 2)} for "
-            f"outputs of at most {format_number(level.max(), 2)}. RevealCancel grows with every layer of a deep "
-            'network; compare with rule="rescale".'
+            f"outputs of at most {format_number(level.max(), 2)}; "
+            f"{advice if rule == 'reveal_cancel' else 'try a background that is more like the rows'}."
         )
         warn(notes[-1])
     return notes
@@ -257,7 +261,7 @@ def _rule_notes(used: Counter[str], rule: str) -> list[str]:
         )
     if used["products"]:
         notes.append(
-            "The network multiplies values that both depend on the input (as gates, attention and layer "
-            "normalisation do), for which DeepLIFT defines no rule; each factor gets its Shapley share."
+            "The network multiplies or divides values that both depend on the input (as gates, attention and "
+            "layer normalisation do). DeepLIFT defines no rule for that, so whybox uses its own."
         )
     return notes

@@ -46,7 +46,7 @@ def _softmax(op: Any, run: Pass, x: Tensor, dim: int, *args: Any) -> Tensor:
 
 
 def _divide(run: Pass, a: Tensor, b: Tensor, *, rounding_mode: str | None = None) -> Any:
-    return None if rounding_mode else run.product(torch.mul, a, run.rescale(torch.reciprocal, b))
+    return None if rounding_mode else run.quotient(a, b)
 
 
 def _gate(run: Pass, x: Tensor, dim: int = -1) -> Tensor:

@@ -109,6 +109,24 @@ class Pass:
             return op(a, b)
         return _chain(op(a.detach(), b.detach()), (op(a, mean_b), None), (op(mean_a, b), None))
 
+    def quotient(self, a: Tensor, b: Tensor) -> Tensor:
+        """Divide, by solving the product's rule for q = a/b: Δq = (Δa − mean(q)·Δb) / mean(b).
+
+        That stays bounded when one divisor is tiny, as a blank reference's variance is. Where b changes
+        sign its mean may vanish, so there it is the product of a and 1/b.
+        """
+        if not a.requires_grad:
+            return a * self.rescale(torch.reciprocal, b)
+        self.used["products"] += 1
+        a, b = torch.broadcast_tensors(a, b)
+        (a0, b0), a1, b1 = map(self.before, (a, b)), a.detach(), b.detach()
+        if self._first:
+            return a / b
+        steady = b0.sign() == b1.sign()
+        of_a = torch.where(steady, 2 / (b0 + b1), (1 / b0 + 1 / b1) / 2)
+        of_b = -torch.where(steady, (a0 / b0 + a1 / b1) / (b0 + b1), (a0 + a1) / (2 * b0 * b1))
+        return _chain(a1 / b1, (a, of_a), (b, of_b))
+
     def extreme(self, x: Tensor, winners: Tensor, dim: int, *, largest: bool = True) -> Tensor:
         """Pick maxima or minima along ``dim``.
 
@@ -145,4 +163,4 @@ class Pass:
         """Subtract the mean of the last axis and divide by its standard deviation."""
         centred = x - x.mean(-1, keepdim=True)
         variance = self.rescale(torch.square, centred).mean(-1, keepdim=True)
-        return self.product(torch.mul, centred, self.rescale(torch.rsqrt, variance + eps))
+        return self.quotient(centred, self.rescale(torch.sqrt, variance + eps))

@@ -127,8 +127,8 @@ class Tape:
             if slot.number not in values:
                 maker = next(op for op, _, _, made in self._steps if slot.number in made)
                 raise WhyboxError(
-                    f"DeepLIFT has a rule only for the values of {maker.overloadpacket}, but the network uses "
-                    "their positions too; write it without those, or use shap_values or lime_image."
+                    f"DeepLIFT has a rule only for the values of {maker.overloadpacket}, but the network "
+                    "uses their positions too; write it without those, or use shap_values or lime_image."
                 )
             return values[slot.number]
 
