@@ -144,7 +144,10 @@ class LocalSurrogate(Result):
             distrust = f"; too low to trust for {low:,} of the rows" if low else ""
             return f"Median fidelity {np.median(fidelity):.2f}{distrust}."
         distrust = ": too low to trust" if low else ""
-        return f"The model gives {format_number(self.prediction[0, k], 3)}. Fidelity {fidelity[0]:.2f}{distrust}."
+        shown = (
+            min(fidelity[0], self._least_fidelity - 0.01) if low else fidelity[0]
+        )  # not rounded up to a pass
+        return f"The model gives {format_number(self.prediction[0, k])}. Fidelity {shown:.2f}{distrust}."
 
     def _subject(self) -> str:
         if self.text is not None or self.segments is not None:

@@ -9,14 +9,55 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Bools, Floats, batches, generator
-from whybox.errors import check_count
+from whybox.errors import WhyboxError, check_count, first_line
 from whybox.model import Predictor
+from whybox.model.answers import as_matrix
+from whybox.model.calls import Call
+from whybox.model.predictor import _side_by_side
 from whybox.running import progress_bar
 from whybox.surrogates.local_fit import check_budget, check_top, fit_locally, screening_notes
 from whybox.table import Table
 
+_NOTED_SHIFT = 0.1
 _WHOLE_SHARE = 0.1  # of the samples, at most, hide nothing: they are all the same
 _WHOLE_LOG_ODDS = 14.0  # a narrower kernel changes no weight, and only loses digits
+
+
+class PartsPredictor(Predictor):
+    """A model of texts or images, whose errors should not speak of rows and columns."""
+
+    def name(self, one: Table) -> str:
+        """One input in words."""
+        raise NotImplementedError
+
+    def cure(self) -> str:
+        """What the model must accept."""
+        raise NotImplementedError
+
+    def _ask(self, call: Call, table: Table) -> Any:
+        try:
+            answer = call(self.native(table))
+        except (WhyboxError, MemoryError):
+            raise
+        except Exception as error:
+            if len(table) == 1:
+                raise WhyboxError(
+                    f"The model fails on {self.name(table)} with {first_line(error)}; {self.cure()}."
+                ) from error
+            for i in range(len(table)):  # to find the one at fault
+                self._ask(call, table.take([i]))
+            raise WhyboxError(
+                f"The model fails on a batch of {len(table):,} with {first_line(error)}, though not on "
+                "any one of them; lower batch_size."
+            ) from error
+        numbers = as_matrix(_side_by_side(answer, self._calls.classes), len(table))
+        if not np.isfinite(numbers).all():
+            i, k = np.argwhere(~np.isfinite(numbers))[0]
+            raise WhyboxError(
+                f"The model predicted {numbers[i, k]} for {self.name(table.take([i]))}; "
+                "make it return a finite number whatever is hidden."
+            )
+        return numbers
 
 
 def binomial_logs(parts: int) -> Floats:
@@ -68,6 +109,11 @@ def explain_parts(
     notes = [] if exact else list(screening_notes(parts, budget))
     if exact:
         notes.append(f"Every combination of the {noun}s was tried, so the weights and fidelity are exact.")
+    if fit.shift.max() > _NOTED_SHIFT:
+        notes.append(
+            f"The {top:,} weights also stand in for the {noun}s left out, which moves them by up to "
+            f"{fit.shift.max():.0%} of the largest; top=None gives each {noun} its own."
+        )
     if (y == y[0]).all():
         notes.append(f"Hiding {noun}s never changed the prediction, so every weight is zero.")
     elif not fit.varied.all():
@@ -108,8 +154,10 @@ def _enumerate(chance: Floats) -> tuple[Bools, Floats]:
 
 def _sample(chance: Floats, budget: int, rng: np.random.Generator) -> tuple[Bools, Floats]:
     parts = len(chance) - 1
-    drawn = chance.copy()
-    drawn[-1] = min(chance[-1], _WHOLE_SHARE)
-    drawn[:-1] *= (1 - drawn[-1]) / chance[:-1].sum()
+    # The misfit grows with distance. Under a narrow kernel it would lie in samples too rare to draw,
+    # and the errors would be too small, so some samples hide one or two parts more, at a lower weight.
+    drawn = np.convolve(chance[:-1], [0.15, 0.25, 0.6])[2:]
+    whole = min(chance[-1], _WHOLE_SHARE)
+    drawn = np.append(drawn * (1 - whole) / drawn.sum(), whole)
     sizes = rng.choice(parts + 1, budget, p=drawn)
     return rng.permuted(np.arange(parts) < sizes[:, None], axis=1), chance[sizes] / drawn[sizes]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from whybox.arrays import BATCH_CELLS, Array, Bools, Ints
-from whybox.errors import WhyboxError, check_count, first_line, require
+from whybox.errors import WhyboxError, check_count, require
 from whybox.model import Output, Predictor, Scale
 from whybox.results.local_surrogate import LocalSurrogate
-from whybox.surrogates.hiding import binomial_logs, explain_parts
+from whybox.surrogates.hiding import PartsPredictor, binomial_logs, explain_parts
 from whybox.surrogates.local_fit import check_width
 from whybox.table import Table
 from whybox.table.array_stores import ArrayStore
@@ -84,6 +85,7 @@ def lime_image(
     """
     width = check_width(kernel_width)
     pixels = _pixels(image)
+    segments = segments if np.isscalar(segments) or segments is None else _labels(segments)
     first = _channels_first(pixels.shape, np.shape(segments))
     picture = np.moveaxis(pixels, 0, -1) if first else np.atleast_3d(pixels)
     labels, of_pixel = _segments(picture, segments)
@@ -103,7 +105,7 @@ def lime_image(
     def build(kept: Bools) -> Table:
         return whole.mix(hidden, only, only, kept.take(of_cell, axis=1))
 
-    predictor = _predictor(predict, whole, scale, output, n_jobs)
+    predictor: Predictor = _ImagePredictor(predict, whole, scale, output, n_jobs)
     if output is None and len(predictor.outputs) > MOST_OUTPUTS:
         predictor = predictor.view(scale, [predictor.outputs[int(predictor(whole).argmax())]])
     fields = explain_parts(
@@ -131,6 +133,14 @@ def lime_image(
     )
 
 
+class _ImagePredictor(PartsPredictor):
+    def name(self, one: Table) -> str:
+        return f"the image, in a batch of shape {(1, *one.row_shape)}"
+
+    def cure(self) -> str:
+        return "pass the image as the model takes it, or a function that converts a batch and predicts"
+
+
 def _pixels(image: Any) -> Array:
     try:
         pixels = np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
@@ -155,6 +165,16 @@ def _pixels(image: Any) -> Array:
     return pixels
 
 
+def _labels(segments: Any) -> Array:
+    with suppress(TypeError, ValueError):
+        given = np.asarray(segments)
+        if given.dtype.kind in "biuf" and (np.isfinite(given) & (given == np.floor(given))).all():
+            return given
+    raise WhyboxError(
+        "segments is not an array of whole numbers; label each pixel with one, or pass a count."
+    )
+
+
 def _channels_first(shape: tuple[int, ...], segments: tuple[int, ...]) -> bool:
     if len(shape) == 2 or segments == shape[:2]:
         return False
@@ -172,8 +192,6 @@ def _segments(picture: Array, segments: Any) -> tuple[Array, Ints]:
             raise WhyboxError(
                 f"segments has shape {given.shape} but the image is {picture.shape[:2]}; label each pixel once."
             )
-        if given.dtype.kind not in "biuf" or not (np.isfinite(given) & (given == np.floor(given))).all():
-            raise WhyboxError("segments holds other things than whole numbers; label each pixel with one.")
     labels, of_pixel = np.unique(given.astype(np.int64), return_inverse=True)
     if len(labels) < 2:
         raise WhyboxError(f"The image is a single segment, so there are no parts to compare; {cure}.")
@@ -220,15 +238,3 @@ def _cover(picture: Array, of_pixel: Ints, background: Any, shape: tuple[int, ..
             "Hiding a segment would leave the image as it is; pass background= another colour to paint it with."
         )
     return cover
-
-
-def _predictor(predict: Any, whole: Table, scale: Scale, output: Output, n_jobs: int | None) -> Predictor:
-    try:
-        return Predictor(predict, whole, scale, output, n_jobs)
-    except WhyboxError as error:
-        if error.__cause__ is None or "fails on the row" not in str(error):
-            raise
-        raise WhyboxError(
-            f"The model fails on a batch of shape {(1, *whole.row_shape)} with {first_line(error.__cause__)}; "
-            "pass the image as the model takes it, or a function that converts a batch and predicts."
-        ) from error.__cause__

@@ -37,6 +37,7 @@ class LocalFit:
     intercept: Floats
     fidelity: Floats
     varied: Bools  # which features the samples say anything about
+    shift: Floats  # the most that leaving features out moved a weight, as a share of the largest
 
 
 def fitted_samples(budget: int) -> int:
@@ -112,7 +113,7 @@ def fit_locally(
     gram = centered @ centered.T if len(live) <= most else None
 
     values, errors = np.zeros((2, len(design), y.shape[1]))
-    intercept, fidelity = np.zeros((2, y.shape[1]))
+    intercept, fidelity, shift = np.zeros((3, y.shape[1]))
     for k in range(y.shape[1]):
         if y[:, k].min() == y[:, k].max():
             intercept[k], fidelity[k] = y[0, k], 1.0
@@ -126,13 +127,15 @@ def fit_locally(
             joint = centered[pool] @ centered[pool].T
         else:
             pool, joint = np.arange(len(live)), gram
-        sizes = np.abs(np.linalg.solve(_steadied(joint), moments[pool]) + offset[pool])
+        together = np.linalg.solve(_steadied(joint), moments[pool]) + offset[pool]
+        sizes = np.abs(together)
         best = np.argsort(-sizes, kind="stable")[:top]
         best = best[sizes[best] > 1e-7 * sizes.max(initial=0)]  # the rest is rounding
         chosen = pool[best]
         inverse = np.linalg.inv(_steadied(joint[np.ix_(best, best)]))
         slopes, kept = inverse @ moments[chosen], live[chosen]
         values[kept, k] = slopes + offset[chosen]
+        shift[k] = np.abs(values[kept, k] - together[best]).max(initial=0) / (sizes.max(initial=0) or 1)
         if not exact:
             errors[kept, k] = _sandwich(centered[chosen], target, slopes, inverse, share)
         level = y[:count, k] @ share
@@ -140,7 +143,7 @@ def fit_locally(
         held = slice(0 if exact else count, None)
         surrogate = intercept[k] + values[kept, k] @ design[kept, held]
         fidelity[k] = _explained(y[held, k], surrogate, level, weights[held])
-    return LocalFit(values, errors * (known.inflation if known else 1), intercept, fidelity, varied)
+    return LocalFit(values, errors * (known.inflation if known else 1), intercept, fidelity, varied, shift)
 
 
 def _most_fitted(count: int) -> int:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats, Ints, generator
+from whybox.arrays import Array, Bools, Floats, Ints, generator
 from whybox.surrogates.local_fit import effective_samples
 from whybox.surrogates.quartiles import cut_column, step_in_words
 from whybox.table import Table
@@ -26,10 +26,20 @@ _NEVER = 1e-6  # stands for the chance of a cell that the background lacks
 class Neighbours:
     """One row's samples."""
 
-    design: Floats  # (features, samples): whether a condition holds, or a number in standard deviations
+    design: Array  # (features, samples): whether a condition holds, or a number in standard deviations
     weights: Floats
     redrawn: Ints  # which samples are not the shared ones
     source: Ints  # (features, redrawn): the row of the pool that gives each of their cells
+
+
+@dataclass(frozen=True)
+class _Side:
+    """Values of a column that are drawn too seldom to measure a weight."""
+
+    column: int
+    donors: Ints  # the rows of the pool that hold them
+    chance: float
+    odds: Floats | None = None  # of each donor, unless they are equal
 
 
 class Sampler:
@@ -46,7 +56,7 @@ class Sampler:
     def __init__(
         self, pool: Table, typical: int, discretize: bool, width: float, budget: int, random_state: int
     ) -> None:
-        self.typical, self._seed = typical, random_state
+        self.typical, self._budget, self._seed = typical, budget, random_state
         self._steepness = 1 / (2 * width**2)
         self.cells = np.empty((pool.width, len(pool)), np.int32)
         self.conditions = np.empty((len(pool) - typical, pool.width), object)
@@ -64,7 +74,11 @@ class Sampler:
         self.share = np.bincount(self.cells[:, :typical].ravel(), minlength=used) / typical
         self.shared = generator(random_state).integers(typical, size=(pool.width, budget))
         self._shared_cells = np.take_along_axis(self.cells, self.shared, 1)
-        self._shared_scores = self._scores if discretize else np.take_along_axis(self._scores, self.shared, 1)
+        self._shared_scores = np.empty(self.shared.shape)  # read only where a row has a slope
+        self._lopsided: list[_Side] = []
+        for j in np.flatnonzero(self.sloped.any(axis=0)).tolist():
+            self._shared_scores[j] = self._scores[j, self.shared[j]]
+            self._lopsided += _off_peak(j, self._scores[j, :typical], self.shared[j], np.ones(typical))
 
     def _standardize(self, j: int, numbers: Floats) -> float:
         """Fill in the scores of a column that varies, and return its standard deviation."""
@@ -90,64 +104,91 @@ class Sampler:
         at, sloped, chance = self.typical + row, self.sloped[row], self.chances(row)
         rng = generator(self._seed, 1)  # the same for every row, so its neighbours in X do not matter
         varies = ~sloped & (chance > 0) & (chance < 1)
-        holds = self._shared_cells == self.cells[:, at, None]
-        scores = self._shared_scores[sloped]
-        distance = self._distances(scores, at, sloped).sum(axis=0)
-        far = math.exp(-min(self._steepness, 50))  # the kernel's factor for a condition that fails
-        p = chance[varies]
+        holds, scores = self._shared_cells == self.cells[:, at, None], self._shared_scores[sloped]
+        own = self._scores[sloped, at] if sloped.any() else np.empty(0)
+        far, p = math.exp(-min(self._steepness, 50)), chance[varies]  # the kernel, if a condition fails
         # The share of the shared sample that counts. For conditions it is known, however rare they are.
         useful = np.prod((p + (1 - p) * far) ** 2 / (p + (1 - p) * far**2))
-        useful *= effective_samples(self._kernel(distance)) / len(distance)
-        source, redrawn = self.shared, np.full(len(distance), useful < 0.5)
-        if redrawn[0]:
+        distance = _distance(scores, own)
+        useful *= effective_samples(self._kernel(distance)) / self._budget
+        if afresh := useful < 0.5:
             chance[varies] = np.minimum(p / (p + (1 - p) * far), 1 - _NEVER)
-            source = np.stack([self._draw_near(j, row, chance[j], rng) for j in range(len(chance))])
-            holds = np.take_along_axis(self.cells, source, 1) == self.cells[:, at, None]
-            scores = np.take_along_axis(self._scores[sloped], source[sloped], 1)
+            source, rare = self._draw_near(row, chance, rng)
+        else:
+            source, rare = self.shared, [side for side in self._lopsided if sloped[side.column]]
+        for j in np.flatnonzero(~sloped & (chance < 1) & (np.minimum(chance, 1 - chance) < _RARE)).tolist():
+            inside = chance[j] < 0.5
+            rare.append(_Side(j, self._donors(j, at, inside), min(chance[j], 1 - chance[j]) or _NEVER))
 
-        rare = np.flatnonzero(~sloped & (chance < 1) & (np.minimum(chance, 1 - chance) < _RARE))
-        sides, rate = chance[rare] < 0.5, min(_RARE, 0.5 / max(1, len(rare)))
-        own_sample = bool(redrawn[0])
-        if len(rare):
-            source, forced = source.copy(), (rng.random(len(distance)) / rate).astype(np.intp)
-            for turn, (j, side) in enumerate(zip(rare, sides, strict=True)):
-                samples = np.flatnonzero(forced == turn)
-                source[j, samples], holds[j, samples] = self._draw(j, at, side, len(samples), rng), side
-            redrawn |= forced < len(rare)
-        # Importance weights: the kernel, over how much likelier than the background a sample was drawn.
-        weights = np.ones(len(distance)) if own_sample else self._kernel(distance - holds[varies].sum(axis=0))
-        odds = 1 / np.where(chance[rare] == 0, _NEVER, np.where(sides, chance[rare], 1 - chance[rare]))
-        weights /= 1 - rate * len(rare) + rate * odds @ (holds[rare] == sides[:, None])
-
-        design = holds.astype(np.float64)
-        if len(scores):
-            design[sloped] = _filled(scores, weights)
-        return Neighbours(design, weights, np.flatnonzero(redrawn), source[:, redrawn])
-
-    def _distances(self, scores: Floats, at: int, columns: Bools | list[int]) -> Floats:
-        """Squared, from a row. A missing value is as far as a condition that fails."""
-        if not len(scores):
-            return np.zeros((1, self.shared.shape[1]))
-        squares = np.square(np.clip(scores - self._scores[columns, at, None], -1e6, 1e6))
-        squares[np.isnan(squares)] = 1
-        return squares
+        source, forced, likelier = _oversample(source, rare, rng)
+        redrawn = np.flatnonzero(forced | afresh)
+        source = source[:, redrawn]
+        holds[:, redrawn] = np.take_along_axis(self.cells, source, 1) == self.cells[:, at, None]
+        for i, j in enumerate(np.flatnonzero(sloped) if len(redrawn) else ()):
+            scores[i, redrawn] = self._scores[j, source[j]]
+        distance[redrawn] = _distance(scores[:, redrawn], own)
+        weights = (1.0 if afresh else self._kernel(distance - holds[varies].sum(axis=0))) / likelier
+        design: Array = holds
+        if len(own):
+            design = np.empty(holds.shape)
+            design[sloped], design[~sloped] = _filled(scores, weights), holds[~sloped]
+        return Neighbours(design, weights, redrawn, source)
 
     def _kernel(self, distance: Floats) -> Floats:
         return np.asarray(np.exp((distance.min() - distance) * self._steepness))
 
-    def _draw(self, j: int, at: int, inside: bool, count: int, rng: np.random.Generator) -> Ints:
-        """Rows that meet a row's condition, or that fail it. If none meets it, the row itself does."""
+    def _donors(self, j: int, at: int, inside: bool) -> Ints:
+        """The rows that meet a row's condition, or that fail it. If there are none, the row itself."""
         donors = np.flatnonzero((self.cells[j, : self.typical] == self.cells[j, at]) == inside)
-        return rng.choice(donors, count) if len(donors) else np.full(count, at)
+        return donors if len(donors) else np.array([at])
 
-    def _draw_near(self, j: int, row: int, chance: float, rng: np.random.Generator) -> Ints:
-        """The kernel is a product over the columns, so each can be drawn with its factor folded in."""
-        at, budget = self.typical + row, self.shared.shape[1]
-        if self.sloped[row, j]:
-            nearness = self._kernel(self._distances(self._scores[[j], : self.typical], at, [j])[0])
-            return rng.choice(self.typical, budget, p=nearness / nearness.sum())
-        inside = rng.random(budget) < chance
-        return np.where(inside, self._draw(j, at, True, budget, rng), self._draw(j, at, False, budget, rng))
+    def _draw_near(self, row: int, chance: Floats, rng: np.random.Generator) -> tuple[Ints, list[_Side]]:
+        """The kernel is a product over the columns, so each is drawn with its own factor folded in."""
+        at, source, rare = self.typical + row, np.empty_like(self.shared), []
+        for j, scores in enumerate(self._scores):
+            if self.sloped[row, j]:
+                mass = self._kernel(_distance(scores[None, : self.typical], scores[[at]]))
+                source[j] = rng.choice(self.typical, self._budget, p=mass / mass.sum())
+                rare += _off_peak(j, scores[: self.typical], source[j], mass)
+            else:
+                inside, outside = (
+                    rng.choice(self._donors(j, at, side), self._budget) for side in (True, False)
+                )
+                source[j] = np.where(rng.random(self._budget) < chance[j], inside, outside)
+        return source, rare
+
+
+def _distance(scores: Floats, own: Floats) -> Floats:
+    """Squared, from a row's own scores. A missing value is as far as a condition that fails."""
+    total = np.zeros(scores.shape[1])
+    for column, score in zip(scores, np.clip(own, -1e6, 1e6), strict=True):
+        squares = np.square(column - score)
+        squares[np.isnan(squares)] = 1
+        total += squares
+    return total
+
+
+def _off_peak(j: int, scores: Floats, drawn: Ints, mass: Floats) -> list[_Side]:
+    """If nearly every draw of a number is the same, its slope rests on the few others."""
+    peak = np.sort(scores[drawn])[len(drawn) // 2]
+    donors = np.flatnonzero((scores != peak) & ~np.isnan(scores))
+    chance = mass[donors].sum() / mass.sum()
+    return [_Side(j, donors, chance, mass[donors] / mass[donors].sum())] if 1e-12 < chance < _RARE else []
+
+
+def _oversample(source: Ints, rare: list[_Side], rng: np.random.Generator) -> tuple[Ints, Bools, Floats]:
+    """Force each rare side on some samples. Also gives which, and how much likelier each sample became."""
+    budget = source.shape[1]
+    if not rare:
+        return source, np.zeros(budget, bool), np.ones(budget)
+    rate = min(_RARE, 0.5 / len(rare))
+    source, turns = source.copy(), (rng.random(budget) / rate).astype(np.intp)
+    likelier = np.full(budget, 1 - rate * len(rare))
+    for turn, side in enumerate(rare):
+        samples = np.flatnonzero(turns == turn)
+        source[side.column, samples] = rng.choice(side.donors, len(samples), p=side.odds)
+        likelier += np.isin(source[side.column], side.donors) * (rate / side.chance)
+    return source, turns < len(rare), likelier
 
 
 def _filled(scores: Floats, weights: Floats) -> Floats:

@@ -48,11 +48,11 @@ def cut_column(column: Column, typical: int) -> tuple[Ints, Array]:
 
 
 def step_in_words(column: Column, step: float) -> str:
-    """What a slope is for: "Income + 80.7"."""
+    """What a slope is for: "Income up by 80.7"."""
     unit = ""
     if column.kind == "date":
         step, unit = (step / _DAY, " days") if step >= _DAY else (step / _SECOND, " seconds")
-    return f"{column.name} + {format_number(step, 3)}{unit}"
+    return f"{column.name} up by {format_number(step, 3)}{unit}"
 
 
 def _equalities(column: Column, numbers: Floats) -> Array:

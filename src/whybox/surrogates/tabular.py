@@ -60,7 +60,7 @@ def lime(
         Samples per row. A fifth of them is held out to measure fidelity.
     discretize : bool
         Whether a number is described by its quartile ("Income ≤ 90"), or by a slope per standard
-        deviation ("Income + 80.7"). Categories and missing values are always conditions.
+        deviation ("Income up by 80.7"). Categories and missing values are always conditions.
     kernel_width : float, optional
         How far from the row a sample still counts. A condition that fails, or one standard deviation,
         is a distance of 1. By default 0.75 times the root of the number of features.
@@ -163,7 +163,7 @@ def _fits(
             y = shared.copy()
             y[near.redrawn], fresh = np.split(fresh, [len(near.redrawn)])
             known = effects.known(row, near, y) if effects else None
-            yield fit_locally(near.design, y, near.weights, top, known=known)
+            yield fit_locally(np.asarray(near.design, np.float64), y, near.weights, top, known=known)
 
 
 def _notes(pool: Table, sampler: Sampler, varied: Bools) -> Iterator[str]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from whybox.arrays import Bools
 from whybox.errors import WhyboxError, check_count
-from whybox.model import Output, Predictor, Scale
+from whybox.model import Output, Scale
 from whybox.results.local_surrogate import LocalSurrogate
-from whybox.surrogates.hiding import explain_parts
+from whybox.surrogates.hiding import PartsPredictor, explain_parts
 from whybox.surrogates.local_fit import check_width
 from whybox.surrogates.tokens import Span, Tokenizer, find_tokens
 from whybox.table import Table
@@ -126,11 +126,18 @@ def lime_text(
     )
 
 
-class _TextPredictor(Predictor):
+class _TextPredictor(PartsPredictor):
     """Hands the model a list of strings, and leaves it its class labels and margins."""
 
     def native(self, table: Table) -> list[str]:
         return list(table.native["text"])
+
+    def name(self, one: Table) -> str:
+        text = self.native(one)[0]
+        return f"the text {text if len(text) <= 60 else text[:57] + '...'!r}"
+
+    def cure(self) -> str:
+        return "pass a function of a list of strings, which accepts the text with any of its words deleted"
 
 
 def _table(texts: list[str]) -> Table:
