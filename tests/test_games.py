@@ -177,7 +177,7 @@ def count(present):
         (lambda: wb.Game.from_table({("a", "b"): 1, ("b", "a"): 2}), "two worths"),
         (lambda: wb.Game.from_table({("a", "a"): 1}), "a player twice"),
         (lambda: wb.Game.from_table({("a",): "1"}), "finite number"),
-        (lambda: wb.Game.from_table({}), "0 players"),
+        (lambda: wb.Game.from_table({}), "no players"),
         (lambda: wb.Game.from_table([1]), "must map"),
         (lambda: wb.Game({}, 2), "from_table"),
         (lambda: wb.Game(count, "ab"), "list of names"),
