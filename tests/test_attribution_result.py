@@ -180,3 +180,19 @@ def test_every_container_saves_and_loads(name, tmp_path):
         assert dtypes(back.data) == dtypes(why.data)
     if name == "pandas":
         pd.testing.assert_frame_equal(back.data, why.data, check_index_type=False)
+
+
+@pytest.mark.parametrize("kind", ["beeswarm", "bar", "heatmap", "scatter"])
+def test_a_caption_wraps_to_narrow_axes_and_does_not_squeeze_them(kind):
+    from matplotlib import pyplot
+
+    X = np.random.default_rng(0).normal(size=(150, 3))
+    why = wb.shap_values(lambda X: X.prod(axis=1), X)
+    figure, axes = pyplot.subplots(1, 2, figsize=(8, 4), layout="constrained")
+    for ax in axes:
+        why.plot(kind, ax=ax, top=2)
+    axes[0].set_title("Mine", loc="left")
+    figure.canvas.draw()
+    assert axes[0].get_title("left") == "Mine"
+    assert min(ax.get_position().width for ax in axes) > 0.25
+    assert max(text.get_window_extent().x1 for text in axes[1].texts) <= figure.bbox.x1

@@ -54,16 +54,16 @@ def branches(
         caption = canvas.wrap(
             units[0].upper() + units[1:], max(8, int(0.7 * (width - end) / (LETTER * size)))
         )
-        row, top = max(label.count("\n") for label in labels) + 2.3, caption.count("\n") + 1.4
+        rows, top = _tip_heights(nodes, labels, tips), caption.count("\n") + 1.4
         foot = 1.6 * -(-min(len(series), len(canvas.PALETTE)) // 4)
-        lines = top + row * len(tips) + foot
+        lines = top + rows.sum() + foot
         if (letters >= 14 or size <= 7) if own else lines * LINE * size <= height:
             break
     if own:
         stretch(own, lines * LINE * size + 0.15)
 
     y = np.zeros(len(nodes))
-    y[tips] = top + row * (np.arange(len(tips)) + 0.5)
+    y[tips] = top + np.cumsum(rows) - rows / 2
     text: dict[str, Any] = {"fontsize": size, "va": "center", "color": canvas.INK}
     box = {"boxstyle": "round,pad=0.3", "facecolor": "#F4F6F8", "edgecolor": canvas.MUTED, "linewidth": 0.6}
     for n in reversed(range(len(nodes))):
@@ -83,18 +83,26 @@ def branches(
     for n in tips:
         words = canvas.wrap(nodes[n].value_text, max(6, int((room - bar) / (LETTER * size))))
         ax.text(end + bar + LETTER * size, y[n], words, **text)
-        ax.text(width, y[n], nodes[n].share_text, ha="right", **text | {"color": canvas.MUTED})
-    ax.text(end, top, caption, **text | {"va": "bottom"})
-    ax.text(width, top, "Rows", ha="right", **text | {"va": "bottom", "color": canvas.MUTED})
+        ax.text(width, y[n], nodes[n].share_text, ha="right", color=canvas.MUTED, fontsize=size, va="center")
+    ax.text(end, top, caption, color=canvas.INK, fontsize=size, va="bottom")
+    ax.text(width, top, "Rows", ha="right", color=canvas.MUTED, fontsize=size, va="bottom")
     if 0 < len(series) <= len(canvas.PALETTE):
         keys = [Patch(color=color) for color in canvas.PALETTE[: len(series)]]
         names = [canvas.wrap(name, 20) for name in series]
         ax.legend(keys, names, loc="lower right", ncols=4, frameon=False, fontsize=size, borderaxespad=0)
     ax.set(xlim=(0, width), ylim=(lines, 0))
     ax.set_axis_off()
-    ruler.heading(ax, heading, detail)
+    canvas.title(ax, heading, detail)
     canvas.finish(ax)
     return ax
+
+
+def _tip_heights(nodes: Sequence[Branch], labels: Sequence[str], tips: Sequence[int]) -> Floats:
+    """Lines of room for each tip: for its own label, and for its half of the tallest on the way to it."""
+    heights, above = [label.count("\n") + 2.3 for label in labels], [0.0] * len(nodes)
+    for n, node in enumerate(nodes[1:], 1):
+        above[n] = max(above[node.parent], heights[node.parent])
+    return np.array([max(heights[n], above[n] / 2) for n in tips])
 
 
 def _bars(ax: Axes, values: Floats, y: Floats, left: float, length: float, shares: bool) -> None:

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
-from matplotlib.text import Text
+from matplotlib.text import Annotation, Text
+from matplotlib.transforms import Bbox
 
 from whybox.plots.fonts import families_for
 
@@ -92,17 +94,40 @@ def rows_height(labels: list[str], row: float = 0.34, margin: float = 1.5) -> fl
     return margin + max(3, len(labels)) * max(row, 0.17 * lines + 0.06)
 
 
-def title(ax: Axes, heading: str, detail: str = "", width: int = 64) -> None:
+def title(ax: Axes, heading: str, detail: str = "") -> None:
     """A bold heading, with smaller lines under it that say how to read the plot."""
     if slot := _slot.get():
         slot.heading, slot.detail = heading, detail
-        return
-    small = "\n".join(wrap(line, int(width * 1.3)) for line in detail.splitlines())
-    lines = small.count("\n") + 1 if small else 0
-    ax.set_title(wrap(heading, width), loc="left", fontsize=11, weight="bold", color=INK, pad=8 + 12 * lines)
-    if small:
-        place: dict[str, Any] = {"xycoords": "axes fraction", "xytext": (0, 6), "textcoords": "offset points"}
-        ax.annotate(small, (0, 1), va="bottom", fontsize=8.5, color=MUTED, **place)
+    else:
+        ax.add_artist(_Caption(ax, heading, detail))
+
+
+class _Caption(Annotation):
+    """Wraps itself and the title to the width of the axes, which only the layout settles."""
+
+    def __init__(self, ax: Axes, heading: str, detail: str) -> None:
+        super().__init__("", (0, 1), (0, 6), "axes fraction", "offset points", clip_on=False)
+        self.set(va="bottom", fontsize=8.5, color=MUTED)
+        self._ax, self._heading, self._detail = ax, heading, detail
+        self._written = ax.get_title("left")
+        self._fit()
+
+    def _fit(self) -> None:
+        inches = max(2.0, self._ax.bbox.width / self._ax.figure.dpi)
+        small = "\n".join(wrap(line, int(inches / 0.067)) for line in self._detail.splitlines())
+        self.set_text(small)
+        if self._ax.get_title("left") == self._written:  # unless the user has put their own there
+            self._written, pad = wrap(self._heading, int(inches / 0.094)), 9 + 11 * len(small.splitlines())
+            style: dict[str, Any] = {"fontsize": 11, "weight": "bold", "color": INK}
+            self._title = self._ax.set_title(self._written, loc="left", pad=pad, **style)
+
+    def get_tightbbox(self, renderer: RendererBase | None = None) -> Bbox:
+        """Ask for height only: a claim on width would squeeze the axes, and so wrap again."""
+        self._fit()
+        box = self._ax.bbox
+        return Bbox.from_extents(
+            box.x0, box.y1, box.x1, max(box.y1, self._title.get_window_extent(renderer).y1)
+        )
 
 
 def finish(*drawn: Axes | Figure) -> None:

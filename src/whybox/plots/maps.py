@@ -87,6 +87,6 @@ def image_map(ax: Axes | None, picture: Floats, values: Floats, units: str, deta
     bar.ax.tick_params(labelsize=9)
     patches = f" Summed over patches of {side} × {side} pixels." * (side > 1)
     detail = f"Orange raises the output and blue lowers it. {detail}{patches}"
-    canvas.title(ax, "Which pixels made this prediction", detail, 46)
+    canvas.title(ax, "Which pixels made this prediction", detail)
     canvas.finish(ax, bar.ax)
     return ax

@@ -222,9 +222,10 @@ def scatter(
             handles,
             labels,
             title=canvas.wrap(partner.name, 22),
+            framealpha=1,
             fontsize=8.5,
             title_fontsize=9,
-            edgecolor="none",
+            edgecolor=canvas.FAINT,
         )
     ax.axhline(0, color=canvas.MUTED, linewidth=0.8, zorder=0.6)
     ax.set_xlabel(canvas.wrap(column.name, 64))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from whybox.plots import canvas, ruler
 from whybox.plots.stretching import stretch, stretching_axes
@@ -52,7 +52,7 @@ def each_rule(
     """One row for each rule, under the heading of its list."""
     ax, own = stretching_axes(ax, 8.5)
     across, down = ruler.inches(ax)
-    texts = [text for g in groups for text in (g.heading, *(f"{m.number}. {m.label}" for m in g.marks))]
+    texts = [text for g in groups for text in (g.heading, *(f"#{m.number}: {m.label}" for m in g.marks))]
     for size in np.arange(9, 3.9, -0.5):
         labels = [canvas.wrap(text, max(12, int(0.62 * across * 72 / (0.56 * size)))) for text in texts]
         heights = np.array([label.count("\n") + 1.7 for label in labels])
@@ -84,7 +84,7 @@ def each_rule(
     if rates:
         ax.set_xlim(0, min(1, ax.get_xlim()[1]))
     ax.set_xlabel(canvas.wrap(units, max(14, int(across * 5.5))), fontsize=size + 1)
-    ruler.heading(ax, heading, detail, 0.45 * across)
+    canvas.title(ax, heading, detail)
     canvas.finish(ax)
     return ax
 
@@ -100,7 +100,7 @@ def in_order(
         ax.vlines(x, *np.array([mark.interval for mark in group.marks]).T, color=color, alpha=0.5)
         for mark, *point in zip(group.marks, x, y, strict=True):
             where: dict[str, Any] = {"xytext": (4, 5), "textcoords": "offset points"}
-            ax.annotate(str(mark.number), (point[0], point[1]), color=color, fontsize=9, **where)
+            ax.annotate(f"#{mark.number}", (point[0], point[1]), color=color, fontsize=9, **where)
     alike = len({group.overall for group in groups}) == 1
     names = [canvas.wrap(group.heading, 48) for group in groups]
     for group, color in zip(groups, _colors(groups), strict=True):
@@ -115,7 +115,7 @@ def in_order(
     ax.grid(color=canvas.FAINT)
     ax.set_xlabel("Share of rows covered so far")
     ax.set_ylabel(canvas.wrap(units, 36))
-    ruler.heading(ax, heading, detail)
+    canvas.title(ax, heading, detail)
     canvas.finish(ax)
     return ax
 
@@ -130,4 +130,4 @@ def _scale(axis: Any, rates: bool, ticks: int) -> None:
     ruler.amounts(axis, ticks)
     if rates:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from whybox.arrays import Array, Floats
-from whybox.plots import canvas
 from whybox.table import format_number, format_value
 
 LETTER = 0.075  # inches across a character of a tick label
@@ -23,11 +22,6 @@ def inches(ax: Axes) -> tuple[float, float]:
     box = ax.get_position().transformed(ax.figure.transSubfigure)
     width, height = box.width / ax.figure.dpi, box.height / ax.figure.dpi
     return (width * 1.04, height * 0.9) if ax.get_subplotspec() else (width, height)
-
-
-def heading(ax: Axes, words: str, detail: str, narrower: float = 0.0) -> None:
-    """A title that is wrapped to the width of the axes."""
-    canvas.title(ax, words, detail, max(16, int((inches(ax)[0] - narrower) / 0.086)))
 
 
 def amounts(axis: Any, count: int = 5) -> None:

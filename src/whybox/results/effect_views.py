@@ -14,7 +14,7 @@ from whybox.arrays import Ints, sample_rows
 from whybox.errors import WhyboxError, check_choice, check_count
 from whybox.model.predictor import Output, find_outputs
 from whybox.plots import canvas, curves, surfaces
-from whybox.plots.ruler import Ruler, heading, inches
+from whybox.plots.ruler import Ruler, inches
 from whybox.results.base import one_output, quantity
 from whybox.results.effect import OFF_DATA_HIGH, Effect
 from whybox.results.effects import Effects
@@ -222,7 +222,7 @@ def plot_effect(
         if entries := curves.legend_entries(drawn):
             ax.legend(**entries, loc="upper left", bbox_to_anchor=(1, 1), borderaxespad=0.2)
     meaning = view.meaning("these values" if len(view.rulers) > 1 else "this value")
-    heading(ax, f"Effect of {' and '.join(effect.features)}", " ".join([meaning, *view.cuts, *key]), narrower)
+    canvas.title(ax, f"Effect of {' and '.join(effect.features)}", " ".join([meaning, *view.cuts, *key]))
     canvas.finish(*used)
     return ax
 
