@@ -11,7 +11,7 @@ import numpy as np
 from whybox.arrays import Array, Floats, Ints, batches
 from whybox.errors import WhyboxError, check_choice, require
 from whybox.model import Link, Output, Predictor
-from whybox.results.base import Result, one_output, quantity
+from whybox.results.base import Result, chosen_rows, one_output, quantity
 from whybox.results.importance import Importance
 from whybox.table import Column, Feature, Players, Table, format_number, make_frame
 from whybox.table.column import objects
@@ -72,14 +72,7 @@ class RowResult(Result):
 
     def __getitem__(self, rows: Any) -> Self:
         """Select rows by position: a number, a slice, a list or a mask. The shapes keep every axis."""
-        try:
-            chosen = np.atleast_1d(
-                np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
-            )
-        except IndexError as error:
-            raise IndexError(f"Rows are selected by position, from 0 to {len(self) - 1:,}: {error}") from None
-        if chosen.ndim != 1 or not len(chosen):
-            raise WhyboxError("The selection has no rows; select at least one, by position or by a mask.")
+        chosen = chosen_rows(rows, len(self))
         per_row = [name for name in ("values", "std_error", "prediction", "index") if hasattr(self, name)]
         parts: dict[str, Any] = {name: getattr(self, name)[chosen] for name in per_row}
         return dataclasses.replace(self, _table=self._table.take(chosen), **parts)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from whybox.arrays import Ints
 from whybox.atomic import PathLike
 from whybox.errors import WhyboxError, listing
 from whybox.model.predictor import Output, find_outputs
@@ -112,6 +113,17 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, dict) and isinstance(b, dict):
         return list(a) == list(b) and all(map(same, a.values(), b.values()))
     return a is b or (a == b) is True or (a == b) is np.True_ or (a != a and b != b) is True
+
+
+def chosen_rows(rows: Any, count: int) -> Ints:
+    """The positions that a number, a slice, a list or a mask selects."""
+    try:
+        chosen = np.atleast_1d(np.arange(count)[rows if isinstance(rows, slice) else np.asarray(rows)])
+    except IndexError as error:
+        raise IndexError(f"Rows are selected by position, from 0 to {count - 1:,}: {error}") from None
+    if chosen.ndim != 1 or not len(chosen):
+        raise WhyboxError("The selection has no rows; select at least one, by position or by a mask.")
+    return chosen
 
 
 def one_output(output: Output, outputs: Sequence[Any]) -> int:

@@ -14,7 +14,7 @@ from whybox.atomic import PathLike, replacing
 from whybox.errors import WhyboxError, check_choice, check_count, listing
 from whybox.model import Output
 from whybox.results import highlight
-from whybox.results.base import Result, one_output, quantity
+from whybox.results.base import Result, chosen_rows, one_output, quantity
 from whybox.table import format_number, make_frame
 from whybox.table.column import objects, plain
 
@@ -113,14 +113,7 @@ class LocalSurrogate(Result):
 
     def __getitem__(self, rows: Any) -> Self:
         """Select rows by position: a number, a slice, a list or a mask. The shapes keep every axis."""
-        try:
-            chosen = np.atleast_1d(
-                np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
-            )
-        except IndexError as error:
-            raise IndexError(f"Rows are selected by position, from 0 to {len(self) - 1:,}: {error}") from None
-        if chosen.ndim != 1 or not len(chosen):
-            raise WhyboxError("The selection has no rows; select at least one, by position or by a mask.")
+        chosen = chosen_rows(rows, len(self))
         per_row = ("values", "std_error", "intercept", "fidelity", "prediction", "conditions", "index")
         parts: dict[str, Any] = {name: getattr(self, name)[chosen] for name in per_row}
         return dataclasses.replace(self, **parts)
@@ -271,7 +264,7 @@ class LocalSurrogate(Result):
             units, heading = f"mean size of weight, in {about}", f"What matters near {self._subject()}"
         else:
             labels, errors = list(self.conditions[0, order]), self.std_error[0, order, k]
-            cause = "with each step or condition" if self._slopes else "when the condition holds"
+            cause = "with each step or condition" if self._slopes else "when it holds"
             cause = "when it is there" if self.text is not None or self.segments is not None else cause
             units, heading = f"change in {about} {cause}", f"Why this prediction for {self._subject()}"
         return bars(ax, labels, weights[order, None], errors[:, None], [about], units, heading, detail)
