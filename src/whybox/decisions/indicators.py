@@ -33,7 +33,7 @@ class Indicators:
 
 
 def find_indicators(split: Split, random_state: int, n_jobs: int | None, progress: bool | None) -> Indicators:
-    """Read the effect curves of single rows: their mean would be flat where a column acts only with another."""
+    """Read single rows' effect curves: their mean can be flat where a column acts only with another."""
     table, predictor, bins, notes = split.table, split.predictor, split.bins(), []
     spread = split.target.std(axis=0)
     units = np.where(spread > 0, spread, 1)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -22,8 +23,8 @@ UNSURE_RANK, UNSURE_SIGN = "rank within standard error", "contribution within st
 EXCLUDED = "excluded attribute would be listed: "
 
 # Labels whose meaning leaves little doubt about which direction is adverse.
-_WELCOME = "good approve approved accept accepted paid repaid creditworthy 好 好客户 正常 通过".split()
-_UNWELCOME = "bad default defaulted decline declined reject rejected denied fraud delinquent 坏 坏客户 违约 逾期 拒绝".split()
+_WELCOME = "good|approved?|accept(ed)?|paid|repaid|creditworthy|好|好客户|正常|通过"
+_UNWELCOME = "bad|default(ed)?|declined?|reject(ed)?|denied|fraud|delinquent|坏|坏客户|违约|逾期|拒绝"
 
 
 def reason_codes(
@@ -82,7 +83,8 @@ def reason_codes(
     """
     if not isinstance(attribution, Attribution):
         raise WhyboxError(
-            f"reason_codes needs an Attribution, not a {type(attribution).__name__}; pass what shap_values returns."
+            f"reason_codes needs an Attribution, not a {type(attribution).__name__}; "
+            "pass what shap_values returns."
         )
     k = one_output(output, attribution.outputs)
     sign = _check_direction(adverse, attribution.outputs[k], attribution.units)
@@ -105,7 +107,7 @@ def reason_codes(
 
     listed = ranks > 0
     values, reasons = (np.full(len(rows), "", dtype=object) for _ in range(2))
-    for j in np.unique(features[listed]):
+    for j in np.unique(features[listed]).tolist():
         lines = np.flatnonzero(listed & (features == j))
         values[lines], reasons[lines] = describe(
             names[j], attribution._column(j), rows[lines], sentences.get(j)
@@ -131,13 +133,14 @@ def _check_direction(adverse: object, label: Any, units: str) -> int:
     about = quantity(label, units)
     if not isinstance(adverse, str) or adverse not in ("high", "low"):
         raise WhyboxError(
-            f'adverse={adverse!r} is not known; pass "high" if a high {about} is bad for the applicant, else "low".'
+            f'adverse={adverse!r} is not known; pass "high" if a high {about} is bad for the applicant, '
+            'else "low".'
         )
-    if str(label).strip().casefold() in (_WELCOME if adverse == "high" else _UNWELCOME):
+    if re.fullmatch(_WELCOME if adverse == "high" else _UNWELCOME, str(label).strip().casefold()):
         other = "low" if adverse == "high" else "high"
         warn(
-            f'adverse="{adverse}" takes a {adverse} {about} to be bad for the applicant, so these reasons look '
-            f'inverted; you probably mean adverse="{other}".'
+            f'adverse="{adverse}" takes a {adverse} {about} to be bad for the applicant, so these '
+            f'reasons look inverted; you probably mean adverse="{other}".'
         )
     return 1 if adverse == "high" else -1
 
@@ -145,9 +148,8 @@ def _check_direction(adverse: object, label: Any, units: str) -> int:
 def _barred(exclude: Any, attribution: Attribution) -> Bools:
     """The excluded features. A group is excluded if any of its columns is."""
     barred = np.zeros(len(attribution.features), bool)
-    for feature in (
-        [] if exclude is None else [exclude] if isinstance(exclude, str | int | np.integer) else exclude
-    ):
+    many = isinstance(exclude, Iterable) and not isinstance(exclude, str)
+    for feature in [] if exclude is None else exclude if many else [exclude]:
         barred[attribution._position(feature)] = True
     return barred
 

@@ -24,7 +24,7 @@ BEAM, POLISHED = 5, 4
 PRIOR_ROWS = 5  # pull a rare category's mean toward that of the others
 
 
-class Test(NamedTuple):
+class Clause(NamedTuple):
     """One condition: the bins of a column that pass."""
 
     column: int
@@ -32,11 +32,11 @@ class Test(NamedTuple):
     cost: float
 
 
-Draft = tuple[Test, ...]
+Draft = tuple[Clause, ...]
 
 
 class _Spans(NamedTuple):
-    """Every run of a column's bins, from ``first`` up to but not ``stop``, with and without missing values."""
+    """Every run of bins, from ``first`` up to but not ``stop``, with and without missing values."""
 
     first: Ints
     stop: Ints
@@ -72,7 +72,7 @@ class RuleSearch:
         self.excess = (score - score.mean()) / (score.std() or 1)
         self.taken = np.zeros(len(score), bool)
         self.earlier: list[Bools] = []
-        self._options: dict[frozenset[Test], list[tuple[Test, float, Test, float]]] = {}
+        self._options: dict[frozenset[Clause], list[tuple[Clause, float, Clause, float]]] = {}
 
     def __iter__(self) -> Iterator[tuple[Condition, ...]]:
         """The rules in the order to apply them, for as long as one adds something."""
@@ -89,15 +89,15 @@ class RuleSearch:
             yield tuple(self._condition(test) for test in sorted(rule))
 
     def _next_rule(self) -> Draft | None:
-        worths: dict[frozenset[Test], float] = {}
-        beam: list[frozenset[Test]] = [frozenset()]
+        worths: dict[frozenset[Clause], float] = {}
+        beam: list[frozenset[Clause]] = [frozenset()]
         for _ in range(self.most_conditions):
             drafts = {}
             for parent in beam:
                 for test, worth, draft, promise in self._additions(parent):
                     worths[parent | {test}], drafts[parent | {draft}] = worth, promise
             beam = _best(drafts)[:BEAM]
-        polished: set[frozenset[Test]] = set()
+        polished: set[frozenset[Clause]] = set()
         for _ in range(4 * POLISHED):
             rule = next((rule for rule in self._fresh(worths, POLISHED) if rule not in polished), None)
             if rule is None:
@@ -109,7 +109,7 @@ class RuleSearch:
                 worths.update((parent | {test}, worth) for test, worth, _, _ in self._additions(parent))
         return next((tuple(rule) for rule in self._fresh(worths, 1)), None)
 
-    def _fresh(self, worths: dict[frozenset[Test], float], count: int) -> Iterator[frozenset[Test]]:
+    def _fresh(self, worths: dict[frozenset[Clause], float], count: int) -> Iterator[frozenset[Clause]]:
         """The best rules that do not repeat an earlier one."""
         for rule in _best(worths):
             covered = self._covered(rule)
@@ -119,13 +119,13 @@ class RuleSearch:
                 if not (count := count - 1):
                     return
 
-    def _covered(self, rule: Draft | frozenset[Test]) -> Bools:
+    def _covered(self, rule: Draft | frozenset[Clause]) -> Bools:
         covered = np.ones(len(self.excess), bool)
         for test in rule:
             covered &= np.frombuffer(test.mask, bool).take(self.columns[test.column].codes)
         return covered
 
-    def _worth(self, rule: frozenset[Test]) -> float:
+    def _worth(self, rule: frozenset[Clause]) -> float:
         covered = self._covered(rule)
         added = self.excess[covered & ~self.taken]
         if not rule or len(added) < self.least_rows:
@@ -133,7 +133,7 @@ class RuleSearch:
         costs = sum(test.cost for test in sorted(rule)) + OVERLAP_COST * (1 - len(added) / covered.sum())
         return float(len(added) ** REACH * added.mean() * (1 - costs))
 
-    def _additions(self, parent: frozenset[Test]) -> list[tuple[Test, float, Test, float]]:
+    def _additions(self, parent: frozenset[Clause]) -> list[tuple[Clause, float, Clause, float]]:
         """For each unused column, the best last condition with its worth, and the best to build on."""
         if parent in self._options:
             return self._options[parent]
@@ -170,12 +170,12 @@ class RuleSearch:
             )
         return options
 
-    def _test(self, j: int, order: Ints, span: int) -> Test:
+    def _test(self, j: int, order: Ints, span: int) -> Clause:
         spans, mask = self.spans[j], np.zeros(len(order) + 1, bool)
         mask[order[spans.first[span] : spans.stop[span]]], mask[-1] = True, spans.missing[span]
-        return Test(j, mask.tobytes(), float(spans.cost[span]))
+        return Clause(j, mask.tobytes(), float(spans.cost[span]))
 
-    def _condition(self, test: Test) -> Condition:
+    def _condition(self, test: Clause) -> Condition:
         bins, mask = self.columns[test.column], np.frombuffer(test.mask, bool).copy()
         if bins.kind == "category" and not bins.occupied[-2]:
             mask[-2] = (
@@ -184,6 +184,6 @@ class RuleSearch:
         return bins.condition(mask)
 
 
-def _best(worths: dict[frozenset[Test], float]) -> list[frozenset[Test]]:
+def _best(worths: dict[frozenset[Clause], float]) -> list[frozenset[Clause]]:
     """The rules that are worth something, best first. Rounding lets no last bit decide a tie."""
     return sorted((rule for rule in worths if worths[rule] > 0), key=lambda rule: -round(worths[rule], 9))

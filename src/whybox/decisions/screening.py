@@ -152,5 +152,5 @@ def _why_none(split: Split, empty: list[tuple[int, Direction]], least_rows: int)
     sought = [f"{side} {quantity(predictor.outputs[k], predictor.units)}" for k, side in empty]
     return [
         f"No rule was found for a {' or a '.join(sought[:4])}{' or others' * (len(sought) > 4)}: no allowed "
-        f"conditions mark out {least_rows:,} or more of the {len(split.choosing):,} rows that chose the rules."
+        f"conditions mark out {least_rows:,} or more of the {len(split.choosing):,} choosing rows."
     ]

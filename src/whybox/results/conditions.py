@@ -48,7 +48,8 @@ class Condition:
     def _holds(self, table: Table) -> Bools:
         if self.feature not in table.names:
             raise WhyboxError(
-                f"X lacks the column {self.feature!r}, which a rule tests; {suggestion(self.feature, table.names)}"
+                f"X lacks the column {self.feature!r}, which a rule tests; "
+                f"{suggestion(self.feature, table.names)}"
             )
         column = table.column(table.names.index(self.feature))
         blank = column.missing

@@ -175,12 +175,13 @@ class Rule(Figures):
             lift = f"; lift {self.lift:.2f}" if self.lift is not None else ""
             outcome = self._outcome(self)
             lines.append(
-                f"O{outcome[1:]}{span} against {self._number(self.overall.observed, observed=True)} overall{lift}."
+                f"O{outcome[1:]}{span} against "
+                f"{self._number(self.overall.observed, observed=True)} overall{lift}."
             )
         if self.class_rows:
             lines.append(f"Takes in {self._takes(self)}.")
         if not self.confirmed:
-            lines.append("Not confirmed: on so few rows the difference could be chance.")
+            lines.append("Not confirmed: the difference could be chance.")
         return lines
 
     def _so_far(self) -> str:

@@ -41,7 +41,7 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
         doubt = "" if rule.confirmed else ", not confirmed"
         return rule_marks.Mark(
             number,
-            f"{rule._when(NAMED_LEVELS)} ({percent(rule.coverage)}{doubt})",
+            f"{rule._when(NAMED_LEVELS)} [{percent(rule.coverage)}{doubt}]",
             figures.coverage,
             _level(figures),
             figures.interval or (math.nan, math.nan),
@@ -65,7 +65,7 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
         detail = f"{rows} Each number adds that rule. {what}"
         return rule_marks.in_order(ax, groups, units, rates, "The rules applied in order", detail)
     ticks = " Ticks: predicted." * (rules._observed and comparable)
-    detail = f"{rows} In brackets: the share covered. {what}{ticks}"
+    detail = f"{rows} In square brackets: the share covered. {what}{ticks}"
     return rule_marks.each_rule(ax, groups, units, rates, "What each rule picks out", detail)
 
 
@@ -78,7 +78,7 @@ def draw_tree(tree: SurrogateTree, levels: int, output: int | None, ax: Axes | N
     depths = np.zeros(len(tree._parents), np.intp)
     for node, parent in enumerate(tree._parents[1:], 1):
         depths[node] = depths[parent] + 1
-    shown = np.flatnonzero(depths <= levels)
+    shown = np.flatnonzero(depths <= levels).tolist()
     if (tips := (len(shown) + 1) // 2) > MOST_TIPS:
         raise WhyboxError(
             f"A diagram of {tips:,} branches cannot be read; show fewer levels with top=7 or less."

@@ -113,7 +113,8 @@ class SurrogateTree(Result):
             scores = [f"{score} for “{output}”" for score, output in zip(scores, self.outputs, strict=True)]
         more = ", ..." * (len(scores) > 6)
         lines = [
-            f"On {len(self.rules.held_out):,} held-out rows, R² against the model is {', '.join(scores[:6])}{more}."
+            f"On {len(self.rules.held_out):,} held-out rows, R² against the model is "
+            f"{', '.join(scores[:6])}{more}."
         ]
         if self.agreement is not None and self.recall is not None:
             found = sorted(((share, str(label)) for label, share in self.recall.items() if share >= 0))
@@ -142,7 +143,8 @@ class SurrogateTree(Result):
         )
         notes = "".join(f"<p><small>Note: {escape(note)}</small></p>" for note in self.notes)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>Surrogate tree for the {escape(self._about())}</b></p>'
+            f'<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><b>Surrogate tree for the {escape(self._about())}</b></p>"
             f"<p>{escape(' '.join(self._quality()))}</p><ol>{items}</ol>{notes}</div>"
         )
 

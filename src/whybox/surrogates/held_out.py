@@ -25,7 +25,7 @@ MOST_ROWS = 200_000  # more are sampled
 MOST_CELLS = 50_000_000  # and fewer, of a very wide table
 MOST_FEATURES = 20_000
 FALSE_ALARM = 0.025  # the chance that a list has a rule confirmed by luck
-WAYS = 10  # about how many really different conditions one column offers
+WAYS = 40  # about how many really different places a search can put one end of a range
 
 Found = tuple[tuple[Condition, ...], int, Direction]  # a rule's conditions, output and direction
 
@@ -35,6 +35,13 @@ def check_share(name: str, value: object, most: float) -> float:
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 < float(value) <= most:
         return float(value)
     raise WhyboxError(f"{name}={value!r} cannot be used; pass a number above 0 and at most {most:g}.")
+
+
+def _ways(condition: Condition) -> int:
+    """About how many conditions of this form a search has to choose from, in one column."""
+    if condition.levels is None:
+        return WAYS * WAYS if None not in (condition.low, condition.high) else WAYS
+    return int(2 * 5 ** min(len(condition.levels), 20))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +71,8 @@ class Split:
             )
         if len(table) < FEWEST_ROWS:
             raise WhyboxError(
-                f"X has {len(table)} row{'s' * (len(table) > 1)}, too few to choose rules on one part and measure "
-                f"them on another; pass at least {FEWEST_ROWS}, and hundreds if you can."
+                f"X has {len(table)} row{'s' * (len(table) > 1)}, too few to choose rules on one part "
+                f"and measure them on another; pass at least {FEWEST_ROWS}, and hundreds if you can."
             )
         count = min(len(table), MOST_ROWS, MOST_CELLS // len(allowed))
         drawn = generator(random_state).choice(len(table), count, replace=False)
@@ -100,7 +107,7 @@ class Split:
         notes: Sequence[str] = (),
         indicators: Importance | None = None,
     ) -> Rules:
-        """Give each rule its held-out figures. None is dropped or moved for them, which would bias the rest."""
+        """Give each rule its held-out figures. Dropping or moving one for them would bias the rest."""
         predictor, rules = self.predictor, []
         seen = outcomes and outcomes.take(self.held_out)
         nobody = np.zeros(len(self.held_out), bool)
@@ -113,7 +120,7 @@ class Split:
             if confirmed and outcomes is not None:
                 # A model that was trained on these rows has seen the held-out outcomes too, and passes its
                 # lucky finds on to the rules. So a rule must also beat the luckiest of all rules of its size.
-                rivals = math.comb(len(self.allowed), len(conditions)) * WAYS ** len(conditions)
+                rivals = math.comb(len(self.allowed), len(conditions)) * math.prod(map(_ways, conditions))
                 confirmed = chance(sign * outcomes.values[:, k], anywhere) <= FALSE_ALARM / rivals
             before, sure = so_far.get((k, direction), (nobody, False))
             so_far[k, direction] = before | covered, sure or confirmed

@@ -40,8 +40,8 @@ class Outcomes:
             numbers = given.astype(np.float64).reshape(len(given), -1)
         except (TypeError, ValueError) as error:
             raise WhyboxError(
-                f"y holds labels such as {plain(given.flat[0])!r}, but the model names no classes; name them in "
-                "its order with Model(model, classes=[...]), or pass y as numbers."
+                f"y holds labels such as {plain(given.flat[0])!r}, but the model names no classes; "
+                "name them in its order with Model(model, classes=[...]), or pass y as numbers."
             ) from error
         if numbers.shape[1] != len(predictor.all_outputs):
             raise WhyboxError(

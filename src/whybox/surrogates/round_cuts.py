@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ def round_cuts(numbers: Floats, dates: bool = False) -> list[Cut]:
     edges = distinct[[0, *np.flatnonzero(np.diff(windows)) + 1, len(below)]].tolist()
     narrow = _narrowest(distinct)
     cuts = []
-    for low, high in zip(edges, edges[1:], strict=False):
+    for low, high in pairwise(edges):
         if cut := _date_cut(low, high) if dates else _number_cut(low, high, narrow):
             cuts.append(cut)
     return cuts

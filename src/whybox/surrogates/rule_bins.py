@@ -65,7 +65,7 @@ class Bins:
     def digits(self) -> Floats:
         """How far from round each cut is, compared with the column's roundest but zero."""
         digits = np.array([cut.digits for cut in self.cuts])
-        return np.maximum(digits - min(digits[digits > 0], default=0), 0)
+        return np.asarray(np.maximum(digits - min(digits[digits > 0], default=0), 0))
 
     def keep(self, cuts: Ints) -> Bins:
         """Wider ranges, with only the cuts at these ascending positions."""

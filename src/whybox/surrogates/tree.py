@@ -166,7 +166,7 @@ def _decide(values: Floats, predictor: Predictor, threshold: float | None) -> In
         inside = values[:, 0] > even  # a tie goes to the first class, as in the model's own predict
     else:
         inside = values[:, 0] >= (even if threshold is None else threshold)
-    return np.where(inside, selected[0], 1 - selected[0])
+    return np.asarray(np.where(inside, selected[0], 1 - selected[0]))
 
 
 def _ranked_leaves(
@@ -197,8 +197,8 @@ def _cautions(
         worst = int(np.nanargmin(fidelity))
         which = f" of “{predictor.outputs[worst]}”" * (len(fidelity) > 1)
         notes.append(
-            f"The tree accounts for only {percent(max(0.0, fidelity[worst]))} of the variation in the model's "
-            f"predictions{which}; read it as a sketch of the model."
+            f"The tree accounts for only {percent(max(0.0, fidelity[worst]))} of the variation in the "
+            f"model's predictions{which}; read it as a sketch of the model."
         )
     if threshold is not None:
         notes.append(

@@ -27,7 +27,7 @@ class Node:
     children: list[Node] = field(default_factory=list)
 
     def walk(self) -> Iterator[Node]:
-        """This node and those under it, depth first."""
+        """The node and those under it, depth first."""
         yield self
         for child in self.children:
             yield from child.walk()
@@ -67,7 +67,7 @@ def _best_split(
     """The fall in squared error of a column's best split, and the bins of its two sides."""
     codes = bins.codes[rows].astype(np.intp)
     counts = np.bincount(codes, minlength=len(bins)).astype(np.float64)
-    sums = np.stack([np.bincount(codes, output, len(bins)) for output in residuals], axis=1)
+    sums = np.stack([np.bincount(codes, output, len(bins)) for output in residuals], axis=1, dtype=np.float64)
     known = np.flatnonzero(counts[:-1]) if bins.kind == "category" else np.arange(len(bins) - 1)
     if bins.kind == "category" and len(known):
         known = known[_category_order(counts[known], sums[known])]
