@@ -20,7 +20,7 @@ from benchmarks import workloads
 from benchmarks.harness import table, timed
 
 X, _ = workloads.data()
-TOO_DEEP_FOR_WOODELF = ("xgb10", "forest")  # it takes minutes on these, whatever the number of rows
+TOO_DEEP_FOR_WOODELF = ("xgb10", "forest")  # it takes over 40 s on these
 
 
 @dataclass(frozen=True)

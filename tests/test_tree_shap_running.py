@@ -15,8 +15,10 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
+from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
@@ -105,6 +107,14 @@ def test_a_pickle_gives_the_same_numbers_and_does_not_grow_with_use(explainer):
     size, expected = len(pickle.dumps(explainer)), explainer(X).values
     assert len(pickle.dumps(explainer)) == size
     assert_array_equal(pickle.loads(pickle.dumps(explainer))(X).values, expected)
+
+
+def test_a_memory_mapped_explainer_needs_no_new_kernels(explainer, tmp_path):
+    expected = explainer(X[:3])
+    joblib.dump(explainer, tmp_path / "explainer")
+    with event.install_recorder("numba:compiler_lock") as compiled:
+        assert joblib.load(tmp_path / "explainer", mmap_mode="r")(X[:3]) == expected
+    assert not compiled.buffer
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from collections.abc import Iterator
@@ -70,6 +71,10 @@ class TreeShap:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": {}}  # large, and quick to make again
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib and Dask hand over read-only arrays, for which the kernels would be compiled afresh.
+        self.__dict__.update(copy.deepcopy(state, {id(state["_reading"]): state["_reading"]}))
 
     def _take_in(self, background: Table, threads: int) -> Floats:
         """Count the background's patterns, keep its rows if need be, and return its mean prediction."""
