@@ -127,7 +127,7 @@ def test_weights_that_stand_in_for_others_are_noted():
 
     few, every = (wb.lime_text(count, " ".join(WORDS), top=top, budget=500) for top in (3, None))
     assert few.values.max() > 2
-    assert "stand in for the tokens left out" in few.notes[0]
+    assert "stand in for the tokens left out" in few.notes[-1]
     assert every.values[0, :, 0] == pytest.approx(np.ones(12))
     assert not every.notes
 

@@ -216,6 +216,15 @@ def test_the_slope_of_a_number_that_is_nearly_constant_is_measured():
     assert why.values[0, 0, 0] == pytest.approx(0.5 * background[:, 0].std(), rel=0.15)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_size_of_the_predictions_does_not_matter(unit):
+    plain, scaled = (
+        wb.lime(lambda rows, u=u: u * risk(rows), PEOPLE[:1], background=BACKGROUND) for u in (1, unit)
+    )
+    np.testing.assert_allclose(scaled.std_error / unit, plain.std_error, rtol=1e-5)
+    np.testing.assert_allclose(scaled.fidelity, plain.fidelity, rtol=1e-5)
+
+
 def test_what_cannot_be_measured_is_noted():
     background = np.column_stack([np.arange(50.0), np.ones(50)])
     why = wb.lime(lambda X: X[:, 0] * X[:, 1], [[500.0, 1.0]], background=background, background_size=40)

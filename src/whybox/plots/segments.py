@@ -15,7 +15,7 @@ from whybox.plots import canvas
 def overlay(
     ax: Axes | None, picture: Array, segments: Ints, weights: Floats, about: str, detail: str
 ) -> Axes:
-    """Tint and outline the segments that have a weight, over the picture (height, width, channels) in grey."""
+    """Tint and outline the weighted segments, over the picture (height, width, channels) in grey."""
     height, width = segments.shape
     ax = canvas.axes(ax, 6.4, 1.3 + 4.9 * min(max(height / width, 0.4), 1.2))
     limit = float(np.abs(weights).max()) or 1.0
@@ -32,10 +32,10 @@ def overlay(
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_visible(False)
     colors = ScalarMappable(Normalize(-limit, limit), canvas.DIVERGING)
-    label = canvas.wrap(f"change in {about} when the segment is shown", 40)
-    bar = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label)
+    bar = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0, 0.035, 1)))
+    bar.set_label("change when shown", fontsize=8.5)
     bar.ax.tick_params(labelsize=9)
-    canvas.title(ax, f"For (orange) and against (blue): {about}", detail, 52)
+    canvas.title(ax, f"For (orange) and against (blue): {about}", detail)
     canvas.finish(ax, bar.ax)
     return ax
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from whybox.arrays import Array, Floats, Ints, batches
-from whybox.errors import WhyboxError, check_choice, require
+from whybox.errors import check_choice, require
 from whybox.model import Link, Output, Predictor
 from whybox.results.base import Result, chosen_rows, one_output, quantity
 from whybox.results.importance import Importance

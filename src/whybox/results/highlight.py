@@ -26,17 +26,18 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; }
 def marked_text(text: str, spans: Sequence[Sequence[tuple[int, int]]], weights: Floats, about: str) -> str:
     """The text, each token tinted by its weight, and a key."""
     largest = np.abs(weights).max()
-    marks = sorted((span, weights[j]) for j in np.flatnonzero(weights) for span in spans[j])
+    marks = sorted((span, weights[j]) for j in np.flatnonzero(weights).tolist() for span in spans[j])
     parts, done = [], 0
     for (start, end), weight in marks:
         hint = f"weight {format_number(weight, 3)}"
         parts += [escape(text[done:start]), _mark(text[start:end], weight / largest, hint)]
         done = end
-    key = f"{_mark('Raises', 0.6)} or {_mark('lowers', -0.6)} the {escape(about)}; a stronger tint is a larger weight."
+    key = f"{_mark('Raises', 0.6)} or {_mark('lowers', -0.6)} the {escape(about)}"
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
         '<p dir="auto" style="white-space:pre-wrap;font-size:1.15em;line-height:1.9">'
-        f"{''.join(parts)}{escape(text[done:])}</p><p><small>{key}</small></p></div>"
+        f"{''.join(parts)}{escape(text[done:])}</p><p>"
+        f"<small>{key}; a stronger tint is a larger weight.</small></p></div>"
     )
 
 
@@ -45,7 +46,8 @@ def page(title: str, body: str) -> str:
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head>\n"
         f"<body><h1>{escape(title)}</h1>\n{body}\n</body></html>\n"
     )

@@ -190,7 +190,7 @@ def _segments(picture: Array, segments: Any) -> tuple[Array, Ints]:
         given, cure = np.asarray(segments), "give at least two labels in segments="
         if given.shape != picture.shape[:2]:
             raise WhyboxError(
-                f"segments has shape {given.shape} but the image is {picture.shape[:2]}; label each pixel once."
+                f"segments has shape {given.shape}, not {picture.shape[:2]}; label each pixel once."
             )
     labels, of_pixel = np.unique(given.astype(np.int64), return_inverse=True)
     if len(labels) < 2:
@@ -230,11 +230,11 @@ def _cover(picture: Array, of_pixel: Ints, background: Any, shape: tuple[int, ..
         with np.errstate(invalid="ignore"):
             if (paint.astype(picture.dtype) != paint).any():
                 raise WhyboxError(
-                    f"background does not fit the image's {picture.dtype} pixels; pass values like its own."
+                    f"background does not fit {picture.dtype} pixels; pass values of that type."
                 )
     cover = np.broadcast_to(paint.astype(picture.dtype), picture.shape)
     if np.allclose(cover, picture, rtol=1e-9, atol=0):
         raise WhyboxError(
-            "Hiding a segment would leave the image as it is; pass background= another colour to paint it with."
+            "Hiding a segment would leave the image as it is; pass background= another colour for it."
         )
     return cover

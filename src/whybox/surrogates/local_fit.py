@@ -58,7 +58,8 @@ def check_budget(budget: int, top: int, features: int) -> int:
     budget, least = check_count("budget", budget), SAMPLES_PER_WEIGHT * (top + 1)
     if budget < least:
         raise WhyboxError(
-            f"budget={budget} is too small to fit {top:,} weights; raise it to at least {least:,}, or lower top."
+            f"budget={budget} is too small to fit {top:,} weights; "
+            f"raise it to at least {least:,}, or lower top."
         )
     if budget * features > MAX_SAMPLE_CELLS:
         raise WhyboxError(
@@ -132,7 +133,7 @@ def fit_locally(
         best = np.argsort(-sizes, kind="stable")[:top]
         best = best[sizes[best] > 1e-7 * sizes.max(initial=0)]  # the rest is rounding
         chosen = pool[best]
-        inverse = np.linalg.inv(_steadied(joint[np.ix_(best, best)]))
+        inverse = np.asarray(np.linalg.inv(_steadied(joint[np.ix_(best, best)])), np.float64)
         slopes, kept = inverse @ moments[chosen], live[chosen]
         values[kept, k] = slopes + offset[chosen]
         shift[k] = np.abs(values[kept, k] - together[best]).max(initial=0) / (sizes.max(initial=0) or 1)
@@ -163,13 +164,14 @@ def _screen(centered: Floats, target: Floats, offset: Floats, variance: Floats, 
 
 def _sandwich(centered: Floats, target: Floats, slopes: Floats, inverse: Floats, share: Floats) -> Floats:
     """Standard errors that hold when the misfit differs from sample to sample (HC2)."""
-    influence = inverse @ centered
+    influence, unit = inverse @ centered, np.abs(target).max() or 1.0  # so that squares stay in range
     leverage = share + np.einsum("ij,ij->j", influence, centered)
-    misfit = (target - slopes @ centered) ** 2 / np.maximum(1 - leverage, 1e-6)
-    return np.asarray(np.sqrt((influence * influence) @ misfit))
+    misfit = ((target - slopes @ centered) / unit) ** 2 / np.maximum(1 - leverage, 1e-6)
+    return np.asarray(unit * np.sqrt((influence * influence) @ misfit))
 
 
 def _explained(y: Floats, surrogate: Floats, level: float, weights: Floats) -> float:
     """Weighted R², against always answering ``level``."""
-    missed, total = weights @ (y - surrogate) ** 2, weights @ (y - level) ** 2
+    unit = np.abs(y - level).max() or 1.0
+    missed, total = weights @ ((y - surrogate) / unit) ** 2, weights @ ((y - level) / unit) ** 2
     return float(1 - missed / total) if total > 0 else float(math.isclose(missed, 0) and weights.any())

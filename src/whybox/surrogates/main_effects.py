@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from whybox.arrays import Floats, Ints
+from whybox.arrays import Array, Floats, Ints
 from whybox.surrogates.local_fit import Known, fitted_samples
 from whybox.surrogates.neighbours import Neighbours, Sampler
 from whybox.table import Table
@@ -38,7 +38,8 @@ class MainEffects:
         self._inflation = 1.0
         if 0 < terms <= min(count // 4, _MOST_TERMS):
             source = sampler.shared[:, :count]
-            cells, offsets = (np.take_along_axis(a, source, 1) for a in (sampler.cells, self._offsets))
+            cells = np.take_along_axis(sampler.cells, source, 1)
+            offsets = np.take_along_axis(self._offsets, source, 1)
             level, line = np.flatnonzero(common), np.flatnonzero(lined)
             basis = np.vstack(
                 [
@@ -76,7 +77,7 @@ class MainEffects:
         return Known(y - effects, weights, self._inflation if len(near.redrawn) < len(y) else 1.0)
 
 
-def _within_cells(numbers: Floats, cells: Ints, typical: int) -> Floats:
+def _within_cells(numbers: Floats, cells: Array, typical: int) -> Floats:
     """Each background number less its cell's mean, in units of the cell's range."""
     offsets = np.zeros(len(numbers))
     numbers, cells = numbers[:typical], cells[:typical]

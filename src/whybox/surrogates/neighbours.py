@@ -124,7 +124,7 @@ class Sampler:
         redrawn = np.flatnonzero(forced | afresh)
         source = source[:, redrawn]
         holds[:, redrawn] = np.take_along_axis(self.cells, source, 1) == self.cells[:, at, None]
-        for i, j in enumerate(np.flatnonzero(sloped) if len(redrawn) else ()):
+        for i, j in enumerate(np.flatnonzero(sloped).tolist() if len(redrawn) else ()):
             scores[i, redrawn] = self._scores[j, source[j]]
         distance[redrawn] = _distance(scores[:, redrawn], own)
         weights = (1.0 if afresh else self._kernel(distance - holds[varies].sum(axis=0))) / likelier
@@ -182,7 +182,7 @@ def _oversample(source: Ints, rare: list[_Side], rng: np.random.Generator) -> tu
     if not rare:
         return source, np.zeros(budget, bool), np.ones(budget)
     rate = min(_RARE, 0.5 / len(rare))
-    source, turns = source.copy(), (rng.random(budget) / rate).astype(np.intp)
+    source, turns = source.copy(), np.asarray(rng.random(budget) / rate, np.intp)
     likelier = np.full(budget, 1 - rate * len(rare))
     for turn, side in enumerate(rare):
         samples = np.flatnonzero(turns == turn)

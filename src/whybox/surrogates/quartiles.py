@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, ROUND_HALF_EVEN, Context
 from itertools import pairwise
 
 import numpy as np
@@ -102,6 +103,7 @@ def _roundings(column: Column, value: float, single: bool) -> Iterator[tuple[flo
         return
     # Whole numbers keep their digits, as years and codes should.
     for digits in range(3 if abs(value) >= 10_000 or not value.is_integer() else 4, 18):
-        cut = float(f"{value:.{digits}g}")
-        # A float32 that prints as 0.1 is a little above 0.1, and must still be "≤ 0.1".
-        yield float(np.float32(cut)) if single else cut, format_number(cut, digits)
+        for rounding in (ROUND_HALF_EVEN, ROUND_CEILING):
+            cut = float(Context(digits, rounding).create_decimal(repr(value)))
+            # A float32 that prints as 0.1 is a little above 0.1, and must still be "≤ 0.1".
+            yield float(np.float32(cut)) if single else cut, format_number(cut, digits)

@@ -167,7 +167,7 @@ def _fits(
 
 
 def _notes(pool: Table, sampler: Sampler, varied: Bools) -> Iterator[str]:
-    def names(flags: Bools) -> str:
+    def names(flags: Any) -> str:
         return listing([pool.names[j] for j in np.flatnonzero(flags)], 5)
 
     unseen = sampler.unseen().any(axis=0)
@@ -184,8 +184,8 @@ def _notes(pool: Table, sampler: Sampler, varied: Bools) -> Iterator[str]:
         )
     if not varied.all():
         yield (
-            f"{names(~varied.all(axis=0))} did not vary near a row, so the weight there is zero whatever the model does; "
-            "use a more varied background, or a larger kernel_width."
+            f"{names(~varied.all(axis=0))} did not vary near a row, so its weight is zero "
+            "whatever the model does; use a more varied background, or a larger kernel_width."
         )
 
 

@@ -38,14 +38,12 @@ def find_tokens(text: str, tokenizer: Tokenizer | None) -> list[Span]:
     if tokens is not None and all(isinstance(token, str) for token in tokens):
         return _locate(text, kinds, [token.strip() for token in tokens if token.strip()])
     if tokens is None or not all(map(_is_span, tokens)):
-        raise WhyboxError(
-            "The tokenizer must return a list of strings, or of (start, end) positions in the text."
-        )
+        raise WhyboxError("The tokenizer must return a list of strings, or of (start, end) positions.")
     spans = sorted((int(start), int(end)) for start, end in tokens if start != end)
     edges = [0, *(edge for span in spans for edge in span), len(text)]
     if any(left > right for left, right in pairwise(edges)):
         raise WhyboxError(
-            "The tokenizer's spans overlap or leave the text; give each character to one token at most."
+            "The tokenizer's spans overlap or leave the text; give a character to one token at most."
         )
     return [(start, end) for start, end in spans if text[start:end].strip()]
 
@@ -70,7 +68,7 @@ def _is_span(token: Any) -> bool:
 
 
 def _locate(text: str, kinds: str, tokens: list[str]) -> list[Span]:
-    """Tokenizers may skip words and fold case. Whole words are tried first, so "is" is not found in "this"."""
+    """Tokenizers may skip words and fold case. Whole words come first, so "is" is not found in "this"."""
 
     def inside_word(edge: int) -> bool:
         return edge > 0 and kinds[edge - 1 : edge + 1] == "ww"
