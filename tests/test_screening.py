@@ -62,6 +62,13 @@ def test_a_column_that_the_model_ignores_is_in_no_rule():
     assert rules.indicators.values[-1, 0] == 0
 
 
+def test_categories_that_the_model_treats_alike_stay_together():
+    X = applicants().assign(branch=np.random.default_rng(5).choice(list("abcdefghijklmnop"), 3000))
+    rules = wb.screening_rules(lambda X: smooth(X) + 3 * X.branch.isin(list("abcdef")), X)
+    sets = {part.levels for rule in rules for part in rule.conditions if part.feature == "branch"}
+    assert sets == {tuple("abcdef")}  # also when negated, for the low rules
+
+
 def test_indicators_match_the_closed_form():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(20_000, 3)))
     ranking = wb.screening_rules(lambda X: X @ [3, -1, 0.5], X, max_rules=1).indicators

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,14 +80,16 @@ def find_indicators(split: Split, random_state: int, n_jobs: int | None, progres
     leaders = {
         columns[c]: bins[columns[c]] for c in np.argsort(-strength)[:most] if strength[c] >= LEAST_EFFECT
     }
-    ranges = [j for j in leaders if leaders[j].cuts]
     rows, weights = _telling_rows(centred, CURVE_ROWS, rng)
     sample = table.take(split.choosing[rows])
     with progress_bar(
-        len(rows) * sum(len(bins[j]) for j in ranges), "Finding cut points", progress
+        len(rows) * sum(len(bins[j]) for j in leaders), "Finding cut points", progress
     ) as advance:
-        curves = engine.curves(sample, [{j: points[j]} for j in ranges], advance) if ranges else []
-    for j, curve in zip(ranges, curves, strict=True):
+        curves = engine.curves(sample, [{j: points[j]} for j in leaders], advance) if leaders else []
+    for j, curve in zip(list(leaders), curves, strict=True):
+        if bins[j].kind == "category":
+            leaders[j] = replace(bins[j], alike=_alike(bins[j], curve, _rounding(split.target)))
+            continue
         steps = np.abs(np.diff(curve[:, : len(bins[j]) - 1], axis=1))
         steps[steps < _rounding(split.target)] = 0
         leaders[j] = bins[j].keep(_moving_cuts(np.einsum("r,rco->c", weights, steps / units), bins[j].digits))
@@ -124,6 +126,16 @@ def _telling_rows(centred: Floats, count: int, rng: np.random.Generator) -> tupl
     chances = distance + (distance.mean() or 1)
     rows = np.searchsorted(np.cumsum(chances), rng.random(count) * chances.sum()).clip(max=len(chances) - 1)
     return rows, chances.mean() / chances[rows]
+
+
+def _alike(bins: Bins, curves: Floats, rounding: Floats) -> Ints:
+    """Tie the categories between which no curve moves: a rule that parted them would be fitting luck."""
+    alike = np.arange(len(bins) - 1)
+    named = np.flatnonzero(np.bincount(bins.codes, minlength=len(bins))[:-2])
+    for level in named:
+        same = (np.abs(curves[:, named] - curves[:, [level]]) <= rounding).all(axis=(0, 2))
+        alike[level] = alike[named[same.argmax()]]
+    return alike
 
 
 def _moving_cuts(movement: Floats, digits: Floats) -> Ints:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats, Ints
+from whybox.arrays import Array, Bools, Floats, Ints
 from whybox.results.conditions import Condition
 from whybox.surrogates.rule_bins import Bins
 
@@ -21,6 +21,7 @@ MOST_SHARED = 0.6  # of a rule's rows with the earlier ones together, or of an e
 LEAST_SHARE = 0.3  # of the first rule's excess, that a later rule must have
 LEAST_Z = 3.0
 BEAM, POLISHED = 5, 4
+FEWEST_CUT_ROWS = 8  # on each side of a cut
 PRIOR_ROWS = 5  # pull a rare category's mean toward that of the others
 
 
@@ -60,6 +61,16 @@ class _Spans(NamedTuple):
         cost = np.concatenate([cost, cost + MISSING_COST * (stop > 0)])
         return cls(
             np.tile(first, 2), np.tile(stop, 2), np.repeat([False, True], len(stop)), CONDITION_COST + cost
+        )
+
+    def supported(self, before: Floats) -> Bools:
+        """Whether each cut parts enough rows to be more than luck, given the rows ``before`` each bin."""
+        below, inside = before[self.first], before[self.stop] - before[self.first]
+        return np.asarray(
+            ((self.first == 0) | (below >= FEWEST_CUT_ROWS))
+            & ((self.stop == len(before) - 1) | (before[-1] - before[self.stop] >= FEWEST_CUT_ROWS))
+            & (inside >= FEWEST_CUT_ROWS)
+            | (self.stop == 0)
         )
 
 
@@ -146,17 +157,16 @@ class RuleSearch:
                 continue
             codes, size = bins.codes.take(new).astype(np.intp), len(bins)
             counts, sums = np.bincount(codes, None, size), np.bincount(codes, excess, size)
-            order = np.arange(size - 1)
-            if bins.kind == "category":
-                means = (sums + PRIOR_ROWS * excess.mean()) / (counts + PRIOR_ROWS)
-                order = np.argsort(np.where(counts, -means, np.inf)[:-1], kind="stable")
+            order, partable = _order(bins, counts, sums)
             totals = np.array([counts, sums, np.bincount(bins.codes.take(old), None, size)])
             running = np.zeros((3, size))
             np.cumsum(totals[:, order], axis=1, out=running[:, 1:])
             rows, total, shared = (
                 running.take(spans.stop, 1) - running.take(spans.first, 1) + totals[:, -1:] * spans.missing
             )
-            valid = (rows >= self.least_rows) & (rows + shared < len(new) + len(old))
+            valid = partable[spans.stop] & (rows >= self.least_rows) & (rows + shared < len(new) + len(old))
+            if bins.kind != "category":
+                valid &= spans.supported(running[0] + running[2])
             if not valid.any():
                 continue
             rows = np.maximum(rows, 1)
@@ -182,6 +192,18 @@ class RuleSearch:
                 2 * mask[:-2].sum() > len(bins.levels) + 1
             )  # name the few that fail, not the many that pass
         return bins.condition(mask)
+
+
+def _order(bins: Bins, counts: Array, sums: Array) -> tuple[Ints, Bools]:
+    """The known bins in a line, and where a run of them may stop. Categories line up by their mean."""
+    order, partable = np.arange(len(bins) - 1), np.ones(len(bins), bool)
+    if bins.kind == "category":
+        kinds = order if bins.alike is None else bins.alike
+        rows, totals = (np.bincount(kinds, values[:-1])[kinds] for values in (counts, sums))
+        means = (totals + PRIOR_ROWS * sums.sum() / counts.sum()) / (rows + PRIOR_ROWS)
+        order = np.lexsort((kinds, np.where(rows, -means, np.inf)))
+        partable[1:-1] = np.diff(kinds[order]) != 0
+    return order, partable
 
 
 def _best(worths: dict[frozenset[Clause], float]) -> list[frozenset[Clause]]:

@@ -105,7 +105,7 @@ def in_order(
     names = [canvas.wrap(group.heading, 48) for group in groups]
     for group, color in zip(groups, _colors(groups), strict=True):
         level = ax.axhline(group.overall, color=canvas.MUTED if alike else color, linestyle="--", linewidth=1)
-    ax.legend([*lines, level], [*names, "All rows"], frameon=False, fontsize=8.5)
+    ax.legend([*lines, level], [*names, "All rows"], edgecolor="none", framealpha=0.9, fontsize=8.5)
     ax.margins(0.08, 0.1)
     ax.set_xlim(0, min(1.04, ax.get_xlim()[1]))
     if rates:

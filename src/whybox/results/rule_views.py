@@ -30,11 +30,13 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
     comparable = not rules._observed or rules.scale == "response" or rules.units == "probability"
     rates = bool(rules._classes) if rules._observed else rules.units == "probability"
     if len(outputs) > 1:
-        units = "Share of the rule's class" if rates else f"Mean {rules.units}"
+        units = "Share of the rule's class" if rates else "Mean of the rule's output"
     elif rules._classes:
         units = f"Share of “{first.output if first.output in rules._classes else 1}”"
+    elif rules._observed:
+        units = "Mean outcome" + f" ({first.output})" * (first.output != "prediction")
     else:
-        units = f"Mean {quantity(first.output, rules.units)}" if comparable else "Observed mean"
+        units = f"Mean {quantity(first.output, rules.units)}"
 
     def mark(number: int, rule: Rule) -> rule_marks.Mark:
         figures = rule.cumulative if cumulative else rule

@@ -160,7 +160,7 @@ class Rules(Result, Sequence[Rule]):
             Each rule against all rows, which is the default; or what each list gives as its rules
             are applied in order.
         ax : Axes, optional
-            Where to draw.
+            Where to draw. Eight rules need about 8 by 5 inches; in less room the text shrinks.
         top : int
             How many rules to show: the first of each list.
         output : label or list, optional

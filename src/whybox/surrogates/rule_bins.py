@@ -28,6 +28,7 @@ class Bins:
     levels: tuple[object, ...]
     codes: NDArray[np.uint8]  # the bin of each row that the rules are chosen on
     occupied: Bools  # whether any row of X is in each bin
+    alike: Ints | None = None  # for each category, the first that the model treats just like it
 
     @classmethod
     def of(cls, column: Column, rows: Ints) -> Bins:

@@ -13,6 +13,7 @@ from whybox.running import Advance
 from whybox.surrogates.rule_bins import Bins
 
 DIGIT_COST = 0.005  # the share of its gain that a split gives up to lose a digit
+STRAY_COST = 0.3
 LEAST_GAIN = 0.001  # the share of the variance that a last split must explain
 LONG_LIST = 6  # a branch with more categories is written as "none of" the other's
 
@@ -81,6 +82,9 @@ def _best_split(
     gains[np.minimum(left_rows, right_rows) < least_rows] = 0
     if bins.kind != "category":
         gains[:, :-1] *= 1 - DIGIT_COST * (bins.digits + 0.1)
+        # A few stray values beside the missing ones would read as a finding: "over 300 or missing".
+        below = left_rows[0, :-1]
+        gains[:, :-1] *= np.where(np.minimum(below, left_rows[0, -1] - below) < least_rows, 1 - STRAY_COST, 1)
     with_missing, last = np.unravel_index(gains.argmax(), gains.shape)
     if gains[with_missing, last] <= 0:
         return 0.0, ()
