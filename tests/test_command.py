@@ -55,7 +55,7 @@ def _files(tmp_path, monkeypatch):
     X.assign(Status=y, Loan=[f"{k:05}" for k in range(len(X))]).to_csv("loans.csv", index=False)
     Path("loan_scoring.py").write_text(SCORING)
     model.save_model("model.txt")
-    # Starting a process to try the model is tested with load_model.
+    # Starting a process to try the model is tested on damaged files.
     monkeypatch.setattr("whybox.files.boosters._try_apart", lambda *_: None)
     yield
     sys.modules.pop("loan_scoring", None)

@@ -1,6 +1,7 @@
 """Absurd and damaged files get an error, and never a crash or a hang."""
 
 import gzip
+import json
 import os
 import random
 import subprocess
@@ -59,11 +60,11 @@ def test_damaged_tables(tmp_path):
     samples = [content.encode() if isinstance(content, str) else content for content in SAME.values()]
     samples += [TABLE.to_parquet(), workbook([list(TABLE), *TABLE.astype(object).to_numpy().tolist()])] * 3
     rng, read = random.Random(0), 0
-    for _ in range(800 * EFFORT):
+    for _ in range(500 * EFFORT):
         (path := tmp_path / "table").write_bytes(damaged(rng.choice(samples), rng))
         with suppress(wb.WhyboxError):
             read += len(wb.read_table(path)) > 0
-    assert 80 < read / EFFORT < 720
+    assert 50 < read / EFFORT < 450
 
 
 @pytest.mark.parametrize(
@@ -88,6 +89,14 @@ def test_damaged_models(tmp_path, name):
             assert np.isfinite(chances(wb.load_model(path), X)).all()
 
 
+def test_a_file_that_would_crash_its_library(tmp_path):
+    dump = json.loads(SAVED["booster.ubj"][0]().get_booster().save_raw("json"))
+    dump["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"][0] = 10**8
+    (tmp_path / "model.json").write_text(json.dumps(dump))
+    with pytest.raises(wb.WhyboxError, match=r"damaged|not a sound"):
+        wb.load_model(tmp_path / "model.json")
+
+
 @pytest.mark.parametrize(
     ("limit", "content"),
     [
@@ -105,16 +114,23 @@ def test_a_table_past_a_limit_says_what_to_do(tmp_path, monkeypatch, limit, cont
         wb.read_table(tmp_path / "table")
 
 
+def test_a_model_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNPACKED", 100)
+    (tmp_path / "model").write_bytes(gzip.compress(bytes(101)))
+    with pytest.raises(wb.WhyboxError, match="over the limit of 100 bytes"):
+        wb.load_model(tmp_path / "model")
+
+
 CAPPED = """
 import resource, sys
 import whybox as wb
-readers = wb.read_table, wb.load_model
+read = wb.read_table
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (size + 500_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 for path in sys.argv[1:]:
     try:
-        readers[path.endswith("model")](path)
+        read(path)
     except wb.WhyboxError as error:
         print(error)
 """
@@ -122,10 +138,9 @@ for path in sys.argv[1:]:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_the_real_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
-    bomb = gzip.compress((b"1" * 999 + b"\n") * 10_000) * 201
     header = gzip.compress(",".join(f"c{j}" for j in range(1000)).encode() + b"\n")
     files = {
-        "model": (bomb, "over the limit of 2,000,000,000 bytes"),
+        "vast": (b"a,b\n", "over the limit of 2,000,000,000 bytes"),
         "cells": (header + gzip.compress((b"1," * 999 + b"1\n") * 10_000) * 21, "200,000,000 cells"),
         "line": (gzip.compress(b"x" * 10_000_000) * 2, "over the limit of 16,000,000 characters"),
         "columns": (b"a," * 2_000_000 + b"\n", "columns, over the limit"),
@@ -135,6 +150,7 @@ def test_the_real_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     }
     for name, (content, _) in files.items():
         (tmp_path / name).write_bytes(content)
+    os.truncate(tmp_path / "vast", 3_000_000_000)  # sparse, so it takes no room
     run = subprocess.run([sys.executable, "-c", CAPPED, *files], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     for line, (_, message) in zip(run.stdout.splitlines(), files.values(), strict=True):

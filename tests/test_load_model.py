@@ -1,7 +1,6 @@
 """A loaded model, given a file's columns, predicts what the saved one did on its training frame."""
 
 import gzip
-import json
 import pickle
 import sys
 from functools import cache
@@ -27,6 +26,12 @@ from whybox.model import Predictor
 from whybox.table import Table
 
 pytestmark = pytest.mark.filterwarnings("ignore::whybox.WhyboxWarning")
+
+
+@pytest.fixture(autouse=True)
+def _no_trial(monkeypatch):
+    """Trying a file in another process is slow, and is tested on damaged files."""
+    monkeypatch.setattr("whybox.files.boosters._try_apart", lambda *_: None)
 
 
 @cache
@@ -123,6 +128,13 @@ def test_catboost_keeps_its_classes_and_labels(tmp_path, format, labels):
     np.testing.assert_allclose(chances(loaded, table), model.predict_proba(X)[:, 1], rtol=1e-6)
 
 
+def test_catboost_keeps_its_link(tmp_path):
+    X = training()[0][["Net income"]]
+    model = catboost.CatBoostRegressor(3, loss_function="Poisson", verbose=0, allow_writing_files=False)
+    model.fit(X, 5 * training()[1]).save_model(tmp_path / "model")
+    np.testing.assert_array_equal(wb.load_model(tmp_path / "model").predict(X), model.predict(X))
+
+
 def test_chinese_labels_of_xgboost(tmp_path):
     X = pd.DataFrame({"住房": pd.Categorical(["自有", "租房", "与父母同住", "其他"] * 20)})
     model = xgboost.XGBRegressor(n_estimators=3, enable_categorical=True).fit(X, np.arange(80) % 4)
@@ -199,12 +211,8 @@ def test_indices_are_checked_before_anything_predicts(tmp_path):
     forest = SAVED["forest.skops"][0]()
     forest[-1].estimators_[1].tree_.children_left[0] = 10**6
     skops.io.dump(forest, tmp_path / "forest.skops")
-    dump = json.loads(SAVED["booster.ubj"][0]().get_booster().save_raw("json"))
-    dump["learner"]["gradient_booster"]["model"]["trees"][0]["left_children"][0] = 10**8
-    (tmp_path / "model.json").write_text(json.dumps(dump))
-    for name in ("forest.skops", "model.json"):
-        with pytest.raises(wb.WhyboxError, match=r"damaged|not a sound"):
-            wb.load_model(tmp_path / name)
+    with pytest.raises(wb.WhyboxError, match="a child lies outside its tree"):
+        wb.load_model(tmp_path / "forest.skops")
 
 
 def test_functions_in_modules_and_files(tmp_path, monkeypatch):

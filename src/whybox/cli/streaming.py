@@ -116,7 +116,7 @@ class _Stream:
         done = 0
         with (
             table_writer(str(request.out)) as write,
-            progress_bar(self.count, "Explaining", request.progress) as advance,
+            progress_bar(self.count, "Explaining rows", request.progress) as advance,
         ):
             for rows in self._rows():
                 lines = layout(self.explainer(rows.X, progress=False))

@@ -17,6 +17,7 @@ from whybox.errors import WhyboxError, listing
 from whybox.files.columns import Want
 from whybox.files.labels import Labels
 from whybox.files.matching import Match
+from whybox.table.column import microseconds
 
 FEWEST_ROWS = 30
 MOST_LABELS = 255  # the booster's limit for one column
@@ -79,6 +80,9 @@ def _prepared(X: pd.DataFrame, training: Bools, request: Request) -> pd.DataFram
         raise WhyboxError(
             "No column is left to train on; give columns that vary and are no ids, or pass --keep."
         )
+    zoned = [name for name, column in X.items() if isinstance(column.dtype, pd.DatetimeTZDtype)]
+    for name in zoned:  # to UTC, as they would be read from a background in another format
+        X[name] = X[name].dt.tz_convert(None)
     return X.astype({name: "category" for name, column in X.items() if column.dtype.kind not in "biufM"})
 
 
@@ -129,8 +133,7 @@ def _booster(X: pd.DataFrame, classify: bool, seed: int) -> Any:
 
 
 def _days(dates: pd.DataFrame) -> Any:
-    clocks = (column.dt.tz_localize(None) for _, column in dates.items())
-    return np.column_stack([(clock - pd.Timestamp(0)).dt.total_seconds() / 86_400 for clock in clocks])
+    return microseconds(dates.to_numpy()) / 86_400e6
 
 
 def _floats(numbers: pd.DataFrame) -> Any:

@@ -148,7 +148,8 @@ def _demo_rows(request: Request) -> tuple[Rows, str]:
     from sklearn.datasets import load_breast_cancer
 
     request.notes.add(
-        "The credit data need whybox's [demo] extra, so these are scikit-learn's data on breast cancer."
+        "The credit data need whybox's [demo] extra, "
+        "so these are the ten mean measurements of scikit-learn's data on breast cancer."
     )
     data = load_breast_cancer(as_frame=True)
     diagnosis = data.target.map(dict(enumerate(map(str, data.target_names)))).rename("diagnosis")

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_NAMES = "january february march april may june july august september october november december".split()
 _MONTHS = {spelt: k for k, name in enumerate(_NAMES, 1) for spelt in (name, name[:3], name[:4])}
 _TIME = (
     r"(?:(?:T|,? |:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d{1,9}))?)?"

@@ -5,6 +5,7 @@ spared. It imports nothing of whybox.
 """
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,10 @@ def load(library: str, data: bytes) -> Any:
         return lightgbm.Booster(model_str="".join(f"{x}\n" for x in lines if not x.startswith("tree_sizes=")))
     import catboost
 
-    if data.startswith(b"CBM1"):
-        return catboost.CatBoost().load_model(blob=data)
-    import tempfile
-
-    with tempfile.TemporaryDirectory() as folder:  # it reads JSON from files only
-        (path := Path(folder, "model.json")).write_bytes(data)
-        return catboost.CatBoost().load_model(str(path), format="json")
+    # From bytes it would forget its loss, and a Poisson model would predict logarithms.
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model")).write_bytes(data)
+        return catboost.CatBoost().load_model(str(path), format="cbm" if data.startswith(b"CBM1") else "json")
 
 
 def _use(library: str, model: Any) -> None:
