@@ -68,7 +68,7 @@ def explain(study: Study) -> Contributions:
     own = study.predictor.view("raw", list(study.outputs))(table)
     gap = float(np.abs(why.baseline + why.values.sum(axis=1) - own).max())
     budget = explainer._settings.budget
-    method = why.method + (f", {budget:,} coalitions per row" if budget else "")
+    method = why.method + (f", {budget:,} coalitions per row" if budget and why.std_error.any() else "")
     study.record("Contributions (SHAP)", method, len(sample), why.notes)
     if len(sample) < min(200, len(study.table)):
         study.warnings.append(

@@ -55,9 +55,11 @@ def section(study: Study, found: Contributions | Failed, curves: Effects | None)
             study.warnings.append("No feature moves the prediction on these rows.")
         why = found.sample
         methods["SHAP"] = why.importance()
-        swarms = [partial(why.plot, "beeswarm", top=IN_PLOTS, output=output) for output in study.outputs]
-        plots = [partial(why.plot, "bar", top=IN_PLOTS), *swarms]
-        blocks.append(Group("", [study.picture(plot) for plot in plots]))
+        plots = [study.picture(partial(why.plot, "bar", top=IN_PLOTS))]
+        for k, output in enumerate(study.outputs):
+            swarm = partial(why.plot, "beeswarm", top=IN_PLOTS, output=output)
+            plots.append(study.picture(swarm, heading=f"How each feature moves the {study.about(k)}"))
+        blocks.append(Group("", plots))
 
     remarks: list[Block] = []
     if study.y is not None:

@@ -96,9 +96,10 @@ def _tree(study: Study) -> list[Block]:
             f"The small tree under Rules reproduces only {share} "
             "of the variation in the predictions. It is a sketch, and cannot decide in the model's place."
         )
+    diagram = study.picture(tree.plot, width=None)  # its caption gives the fidelity
     return [
-        Words(" ".join(tree._quality())),
-        study.picture(tree.plot, width=None),
+        *([Words(" ".join(tree._quality()))] if isinstance(diagram, Failed) else []),
+        diagram,
         Sheet(("When", "The tree predicts", "Held out"), list(tree._leaf_lines())),
         *(Words(for_reader(note), small=True) for note in tree.notes),
     ]
