@@ -196,3 +196,41 @@ def count(present):
 def test_bad_games(call, message):
     with pytest.raises(wb.WhyboxError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("worth", "solve"),
+    [
+        (lambda z: (z * np.arange(1, 17)).max(axis=1), lambda game, **k: game.shapley(**k)),
+        (lambda z: z[:, :14].all(axis=1), lambda game, **k: game.shapley(**k)),
+        (lambda z: z[:, :14].all(axis=1), lambda game, **k: game.banzhaf(**k)),
+    ],
+)
+def test_errors_hold_where_a_game_jumps_beside_the_full_or_empty_coalition(worth, solve):
+    game = wb.Game(worth, 16)
+    truth = solve(game).values
+    runs = [solve(game, budget=2048, random_state=seed) for seed in range(5)]
+    assert np.mean([np.abs(run.values - truth) <= 1.96 * run.std_error for run in runs]) >= 0.9
+
+
+@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_errors_follow_the_unit_of_the_worths(method, unit):
+    teams = Teams(12, 0)
+    usual = teams.game.shapley(method=method, budget=200)
+    scaled = wb.Game(lambda z: teams(z) * unit, 12).shapley(method=method, budget=200)
+    assert usual.std_error.all()
+    np.testing.assert_allclose(scaled.std_error / unit, usual.std_error)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: wb.Game(lambda s: 1 if s[0] and s[1] else 0, 2).shapley(), "make it take a boolean matrix"),
+        (lambda: wb.Game(lambda z: z.sum(axis=1) * 1j, 2).shapley(), "did not return numbers"),
+        (lambda: wb.Game.from_table({("a",): 10**400}), "give a finite number"),
+    ],
+)
+def test_a_worth_that_cannot_be_used(call, words):
+    with pytest.raises(wb.WhyboxError, match=words):
+        call()

@@ -37,6 +37,18 @@ def batches(count: int, cells_each: int = 1, cells: int = BATCH_CELLS) -> Iterat
         yield slice(start, min(count, start + step))
 
 
+def small_sample_factor(freedom: float) -> float:
+    """Widen a standard error from few draws, so that 1.96 of them still make a 95% interval."""
+    from scipy.special import ndtri, stdtrit
+
+    return float(stdtrit(freedom, 0.975) / ndtri(0.975))
+
+
+def unit_of(values: Floats, axis: int | tuple[int, ...]) -> Floats:
+    """A power of two near the largest size. Divided by it, squares neither overflow nor vanish."""
+    return np.asarray(np.ldexp(0.5, np.frexp(np.abs(values).max(axis=axis))[1]))
+
+
 def generator(random_state: int, *stream: int) -> np.random.Generator:
     """Random numbers from the user's seed. Different ``stream`` numbers are independent."""
     return np.random.default_rng([check_count("random_state", random_state, 0), *stream])

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from whybox.arrays import Bools, Floats, batches
-from whybox.errors import WhyboxError, check_choice, check_count, listing
+from whybox.errors import WhyboxError, check_choice, check_count, first_line, listing
 from whybox.games.exact import MAX_EXACT_PLAYERS, Enumeration
 from whybox.games.plan import Plan
 from whybox.games.solver import Solver
@@ -197,10 +197,20 @@ class Game:
         return worths
 
     def _ask(self, coalitions: Bools) -> Floats:
-        answer = self._worth(coalitions.copy())
         try:
+            answer = self._worth(coalitions.copy())
+        except (WhyboxError, MemoryError):
+            raise
+        except Exception as error:
+            raise WhyboxError(
+                f"worth fails with {first_line(error)}; make it take a boolean matrix, with a row for each "
+                "coalition and a column for each player."
+            ) from error
+        try:
+            if np.iscomplexobj(answer):
+                raise TypeError("complex numbers")
             worths = np.asarray(answer, dtype=np.float64)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise WhyboxError("worth did not return numbers; make it return one per coalition.") from error
         if worths.shape not in ((len(coalitions),), (len(coalitions), 1)):
             raise WhyboxError(
@@ -249,7 +259,7 @@ def _names(players: Any) -> tuple[Player, ...]:
 
 
 def _read_table(table: Any) -> tuple[tuple[Player, ...], Floats]:
-    if not hasattr(table, "items"):
+    if not hasattr(table, "items") or hasattr(table, "columns"):
         raise WhyboxError(
             'The table must map coalitions to worths, as {("a",): 1, ("b",): 2, ("a", "b"): 4}.'
         )
@@ -263,10 +273,12 @@ def _read_table(table: Any) -> tuple[tuple[Player, ...], Floats]:
             raise WhyboxError(f"The coalition {key!r} has a player twice; list each once.")
         try:
             finite = math.isfinite(worth)
-        except TypeError:
+        except (TypeError, OverflowError):
             finite = False
         if not finite:
-            raise WhyboxError(f"The table gives {worth!r} for {_in_words(members)}; give a finite number.")
+            raise WhyboxError(
+                f"The table gives {worth!r:.40} for {_in_words(members)}; give a finite number."
+            )
         position = sum(1 << bit.setdefault(member, len(bit)) for member in members)
         if known.setdefault(position, float(worth)) != float(worth):
             raise WhyboxError(f"The table gives two worths for {_in_words(members)}; keep one.")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from whybox.arrays import Floats
+from whybox.arrays import Floats, small_sample_factor
 from whybox.games.pairs import PairedSolver, Pairs
-from whybox.games.solver import apply, small_sample_factor
+from whybox.games.solver import apply
 
 
 class LeastSquares(PairedSolver):
@@ -15,6 +15,7 @@ class LeastSquares(PairedSolver):
     def __init__(self, pairs: Pairs, banzhaf: bool = False) -> None:
         super().__init__(pairs)
         self.signs = signs = pairs.signs
+        self.banzhaf = banzhaf
         if banzhaf:
             # The first pair was not drawn, so it stands for itself alone.
             weighted = signs.T * np.r_[pairs.sampled[-1], np.ones(len(signs) - 1)]
@@ -26,11 +27,15 @@ class LeastSquares(PairedSolver):
         self.noise = self.values**2 * (1 - pairs.sampled) / np.maximum(1 - leverage, 1e-9) ** 1.5
         self.noise *= small_sample_factor(len(signs) - self.players) ** 2
 
-    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+    def estimate(self, worths: Floats) -> tuple[Floats, Floats]:
         odd = self.odd_part(worths)
         values = apply(self.values, odd)
-        residuals = odd - apply(self.signs, values / 2)
-        return values, np.sqrt(apply(self.noise, residuals**2))
+        squares = (odd - apply(self.signs, values / 2)) ** 2
+        if self.banzhaf:
+            # Even draws rarely come near the full coalition, where a game of vetoes is decided. So its
+            # residual counts as if it had been drawn once, for the neighbours that were not.
+            squares[:, 1:] += squares[:, :1] / len(self.signs)
+        return values, apply(self.noise, squares)
 
 
 def _constrained(pairs: Pairs) -> Floats:

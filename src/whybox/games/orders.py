@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats, Ints
-from whybox.games.solver import Solver, small_sample_factor
+from whybox.arrays import Bools, Floats, Ints, small_sample_factor
+from whybox.games.solver import Estimator
 
 
-class Orders(Solver):
+class Orders(Estimator):
     """Each order is paired with its reverse, which makes pairwise interactions exact."""
 
     def __init__(self, players: int, pairs: int, rng: np.random.Generator) -> None:
@@ -21,18 +21,18 @@ class Orders(Solver):
         sizes = np.select([ids == 0, ids == self.count - 1], [0, self.players], joined + 1)
         return np.asarray(self.turns[order] < sizes[:, None])
 
-    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+    def estimate(self, worths: Floats) -> tuple[Floats, Floats]:
         games, _, outputs = worths.shape
         inner = worths[:, 1:-1].reshape(games, len(self.turns), -1, outputs)
         ends = [np.broadcast_to(worths[:, k, None, None], inner[:, :, :1].shape) for k in (0, -1)]
         steps = np.diff(inner, axis=2, prepend=ends[0], append=ends[1])
         gains = np.take_along_axis(steps, self.turns[None, :, :, None], axis=2)
         draws = gains.reshape(games, 2, -1, self.players, outputs).mean(axis=1)
-        return draws.mean(axis=1), _std_error(draws)
+        return draws.mean(axis=1), _variance(draws)
 
 
-def _std_error(draws: Floats) -> Floats:
-    """The error of the mean of (games, draws, players, outputs).
+def _variance(draws: Floats) -> Floats:
+    """The variance of the mean of (games, draws, players, outputs).
 
     A player that matters in few orders can show no spread at all, and would seem exact. So each is
     allowed one unseen jump, of the size that the others show, up to the players' mean variance.
@@ -43,4 +43,4 @@ def _std_error(draws: Floats) -> Floats:
     total = np.maximum(squares.sum(axis=(1, 2))[:, None], 1e-300)
     jump = (squares * (squares / total[:, None])).sum(axis=(1, 2))[:, None]
     unseen = np.minimum(jump / count, own.mean(axis=1, keepdims=True))
-    return np.asarray(np.sqrt((own * small_sample_factor(count - 1) ** 2 + unseen) / count))
+    return np.asarray((own * small_sample_factor(count - 1) ** 2 + unseen) / count)

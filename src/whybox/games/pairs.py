@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from whybox.arrays import Bools, Floats, Ints
-from whybox.games.solver import Solver
+from whybox.games.solver import Estimator
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +57,18 @@ class Pairs:
         basis, sizes, _ = np.linalg.svd(self.signs, full_matrices=False)
         return bool(sizes[players - 1] > 1e-6 and (basis**2).sum(axis=1).max() < 1 - 1e-6)
 
+    def shapley_weights(self) -> Floats:
+        """What each pair's odd part counts for in the exact values, (players, pairs)."""
+        players, sizes = self.members.shape[1], self.members.sum(axis=1, keepdims=True)
+        by_size = np.array([2 / (players * comb(players - 1, size)) for size in range(players)])
+        return np.asarray(self.signs * by_size[sizes - self.members]).T
+
     @property
     def signs(self) -> Floats:
         return np.where(self.members, 1.0, -1.0)
 
 
-class PairedSolver(Solver):
+class PairedSolver(Estimator):
     """A solver whose coalitions are those of some pairs, and then their complements in reverse."""
 
     def __init__(self, pairs: Pairs) -> None:

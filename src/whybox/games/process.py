@@ -12,10 +12,10 @@ from math import comb
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats, batches
+from whybox.arrays import Bools, Floats, batches, small_sample_factor
 from whybox.games.least_squares import LeastSquares
 from whybox.games.pairs import PairedSolver, Pairs
-from whybox.games.solver import apply, small_sample_factor
+from whybox.games.solver import apply
 
 DECAYS = (0.5, 1.5, 3.0)  # rho times the number of players; one fixed value loses on threshold games
 NUGGET = 1e-6
@@ -100,8 +100,10 @@ class GaussianProcess(PairedSolver):
         fitted = Pairs(pairs.members[self.core], pairs.sampled[self.core])
         rhos = rhos or tuple(sorted({min(0.5, decay / self.players) for decay in DECAYS}))
         self.fits = [Fit(fitted, rho) for rho in rhos]
+        # Each pair stands for those of its size that were not drawn.
+        self.unseen = fitted.shapley_weights() * (1 / fitted.sampled - 1)
 
-    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+    def estimate(self, worths: Floats) -> tuple[Floats, Floats]:
         odd = self.odd_part(worths)
         values = np.empty((len(odd), self.players, odd.shape[2]))
         variance = np.empty_like(values)
@@ -110,7 +112,7 @@ class GaussianProcess(PairedSolver):
             values[games] = apply(fit.values, known)
             left_out = coefficients / np.diag(fit.precision)[:, None]
             if self.rest is None:
-                variance[games] = apply(fit.noise, left_out**2)
+                variance[games] = apply(fit.noise, left_out**2) + self._squared_bias(left_out)
                 continue
             missed, slopes, others = odd[games], apply(fit.slopes, known), np.flatnonzero(~self.core)
             for part in batches(len(others), len(fit.signs)):
@@ -120,7 +122,14 @@ class GaussianProcess(PairedSolver):
             values[games] += apply(self.rest.values, missed)
             missed[:, self.core] = left_out
             variance[games] = apply(self.rest.noise, missed**2)
-        return values, np.sqrt(variance)
+        return values, variance
+
+    def _squared_bias(self, left_out: Floats) -> Floats:
+        """The error that the jackknife misses, as the residuals lean one way by more than their noise.
+
+        They do in a game like a maximum or a long AND, which jumps beside the full or empty coalition.
+        """
+        return np.maximum(0, apply(self.unseen, left_out) ** 2 - apply(self.unseen**2, left_out**2))
 
     def _likeliest(self, odd: Floats) -> Iterator[tuple[Fit, Bools, Floats]]:
         """Each fit, the games that choose it, and their coefficients."""

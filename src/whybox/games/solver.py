@@ -29,11 +29,19 @@ class Solver(ABC):
         """Turn (games, coalitions, outputs) into values and standard errors, (games, players, outputs)."""
 
 
-def small_sample_factor(freedom: float) -> float:
-    """Widen a standard error from few draws, so that 1.96 of them still make a 95% interval."""
-    from scipy.special import ndtri, stdtrit
+class Estimator(Solver):
+    """A solver from a sample of the coalitions."""
 
-    return float(stdtrit(freedom, 0.975) / ndtri(0.975))
+    def solve(self, worths: Floats) -> tuple[Floats, Floats]:
+        # Errors come from squares, which vanish for worths such as likelihoods. A power of 2 rounds nothing.
+        power = np.frexp(np.abs(worths).max(axis=(1, 2), keepdims=True))[1]
+        unit = np.ldexp(1.0, power.clip(-1000, 1000))
+        values, variance = self.estimate(worths / unit)
+        return values * unit, np.sqrt(variance) * unit
+
+    @abstractmethod
+    def estimate(self, worths: Floats) -> tuple[Floats, Floats]:
+        """Values and their variances, from worths of about 1 at most."""
 
 
 def apply(matrix: Floats, numbers: Floats) -> Floats:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Floats, Ints, batches, check_size, generator
+from whybox.arrays import Floats, Ints, batches, check_size, generator, small_sample_factor
 from whybox.errors import WhyboxError, check_count, listing
 from whybox.games.decisions import decisions
-from whybox.games.solver import small_sample_factor
 from whybox.model import Output, Predictor
 from whybox.results.base import quantity
 from whybox.results.importance import Importance
@@ -209,7 +208,8 @@ def _two_groups(protected: Any, table: Table) -> tuple[Any, list[str]]:
     """Which rows are in the second group, and what to call both."""
     import pandas as pd
 
-    if np.ndim(protected) == 0:
+    named = isinstance(protected, str) or not isinstance(protected, Sized)
+    if named:
         column = table.column(table.position(protected))
         name, labels = column.name, _per_row(column.cells(), table, "protected")
     else:
@@ -222,6 +222,6 @@ def _two_groups(protected: Any, table: Table) -> tuple[Any, list[str]]:
             f"protected has the values {listing(map(format_value, levels), 5)}, but a gap needs two groups; "
             'pass True or False for each row, as X["age"] < 25.'
         )
-    if np.ndim(protected) and labels.dtype == bool:  # such as X["age"] < 25, which is still named "age"
+    if not named and labels.dtype == bool:  # such as X["age"] < 25, which is still named "age"
         return codes == 1, ["the other rows", "the protected rows"]
     return codes == 1, [f"{name or 'protected'} = {format_value(level)}" for level in levels]
