@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn import inspection, metrics
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -34,7 +34,9 @@ def by_hand(score, X, columns=None, repeats=2):
             losses[-1].append(
                 score(X) - score(shuffled if isinstance(X, pd.DataFrame) else shuffled.to_numpy())
             )
-    return np.mean(losses, axis=1), np.std(losses, axis=1, ddof=1) / np.sqrt(repeats)
+    return np.mean(losses, axis=1), stats.sem(losses, axis=1) * stats.t.ppf(
+        0.975, repeats - 1
+    ) / stats.norm.ppf(0.975)
 
 
 def check(result, score, X=ROWS, columns=None, k=0):
@@ -196,3 +198,72 @@ def test_bad_input(y, options, message):
 def test_labels_need_a_model_that_names_them():
     with pytest.raises(wb.WhyboxError, match="classes="):
         wb.permutation_importance(lambda X: X[:, 0], ROWS, TWO)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (1, 2), (-1, 1)])
+def test_a_scorecard_in_points_keeps_its_ranking(labels):
+    def points(X):
+        return 600 + 50 * X[:, 0]
+
+    y = np.take(labels, (TWO == "bad").astype(int))
+    for model in (points, wb.Model(points, classes=labels)):
+        found = wb.permutation_importance(model, ROWS, y, scoring="roc_auc", repeats=2)
+        check(found, lambda X: metrics.roc_auc_score(y, points(X)))
+        assert found.outputs == (labels[1],)
+
+
+@pytest.mark.parametrize("columns", [[0], [1, 0], [0, 1, 2]])
+def test_logits_of_named_classes(columns):
+    y = THREE if len(columns) == 3 else TWO
+    model = wb.Model(lambda X: X[:, columns], classes=sorted(set(y)))
+
+    def score(X):
+        odds = np.exp(np.c_[0 * X[:, 0], X[:, 0]] if len(columns) == 1 else X[:, columns])
+        return -metrics.log_loss(y, odds / odds.sum(axis=1, keepdims=True))
+
+    found = wb.permutation_importance(model, ROWS, y, scoring="neg_log_loss", repeats=2)
+    check(found, score)
+    assert "read as logits" in found.notes[-1]
+    assert wb.lime(model, ROWS[:20], budget=100).units == "decision score"
+
+
+@pytest.mark.parametrize("grades", [[10, 50], [1, 2, 9]])
+def test_an_error_between_numbered_classes_is_in_their_numbers(grades):
+    y = np.take(grades, np.digitize(SIGNAL, [-0.5, 0.5][: len(grades) - 1]))
+    model = LogisticRegression().fit(ROWS, y)
+    found = wb.permutation_importance(model, ROWS, y, scoring="neg_mean_absolute_error", repeats=2)
+    check(found, lambda X: -np.abs(model.predict(X) - y).mean())
+
+
+def test_rows_that_lack_a_class():
+    model, kept = LogisticRegression().fit(ROWS, THREE), THREE != "low"
+    found = wb.permutation_importance(model, ROWS[kept], THREE[kept], repeats=2)
+    check(
+        found,
+        lambda X: -metrics.log_loss(THREE[kept], model.predict_proba(X), labels=model.classes_),
+        ROWS[kept],
+    )
+
+
+def test_targets_are_matched_by_name():
+    model, y = wb.Model(lambda X: X[:, :2], outputs=["a", "b"]), pd.DataFrame(ROWS[:, :2], columns=["a", "b"])
+    expected = wb.permutation_importance(model, ROWS, y.to_numpy())
+    for turned in (y[["b", "a"]], pl.from_pandas(y[["b", "a"]]), pl.from_pandas(y[["b", "a"]]).to_arrow()):
+        assert wb.permutation_importance(model, ROWS, turned) == expected
+
+
+def test_scores_that_would_mean_nothing_are_refused():
+    model = LinearRegression().fit(ROWS, TWO == "bad")
+    with pytest.raises(wb.WhyboxError, match="is a regressor"):
+        wb.permutation_importance(model, ROWS, TWO == "bad", scoring="accuracy")
+    with pytest.raises(wb.WhyboxError, match="one value only"):
+        wb.permutation_importance(model, ROWS, np.ones(200))
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_errors_at_extreme_sizes(size):
+    def run(size):
+        options = {"scoring": "neg_mean_absolute_error"}
+        return wb.permutation_importance(lambda X: size * X[:, 0], ROWS, size * SIGNAL, **options).std_error
+
+    np.testing.assert_allclose(run(size) / size, run(1))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Floats, batches, check_size, generator
+from whybox.arrays import Array, Floats, batches, check_size, generator, small_sample_factor, unit_of
 from whybox.errors import WhyboxError, check_count
 from whybox.importance.scoring import Judge, Scoring
 from whybox.model import Output, Predictor
@@ -62,7 +62,8 @@ def permutation_importance(
     -------
     Importance
         The mean loss of score, so that larger means more important. ``std_error`` is the error of
-        that mean over shuffles; it leaves out the sampling of the rows.
+        that mean over shuffles, widened so that 1.96 of them make a 95% interval however few the
+        shuffles. It leaves out the sampling of the rows.
 
     Examples
     --------
@@ -82,6 +83,7 @@ def permutation_importance(
     players = Players.of(table, groups)
     observed, weights = as_target(y, table), as_weights(sample_weight, table)
     predictor = Predictor(model, table, "response", output, n_jobs)
+    observed = _by_name(observed, y, predictor)
     judge = Judge(predictor, table, observed, weights, scoring, output)
     check_size("The scores", (len(players), repeats, len(judge.outputs)), "lower repeats, or use groups")
     own, rows = judge(table)[0], np.arange(len(table))
@@ -100,12 +102,15 @@ def permutation_importance(
             found.append(scores)
             advance(len(scores))
     losses = own - np.concatenate(found).reshape(len(players), repeats, -1)
-    unshuffled = ", ".join(format_number(judge.sign * number) for number in own[:8]) + ", ..." * (
-        len(own) > 8
-    )
+    unit = unit_of(losses, (0, 1))
+    unshuffled = ", ".join(format_number(judge.sign * number) for number in own[:8])
+    unshuffled += ", ..." * (len(own) > 8)
     return Importance(
         values=losses.mean(axis=1),
-        std_error=losses.std(axis=1, ddof=1) / np.sqrt(repeats),
+        std_error=(losses / unit).std(axis=1, ddof=1)
+        * unit
+        * small_sample_factor(repeats - 1)
+        / np.sqrt(repeats),
         features=players.names,
         outputs=judge.outputs,
         method="permutation",
@@ -114,8 +119,20 @@ def permutation_importance(
         notes=(
             f"With nothing shuffled, the {judge.measure} is {unshuffled} on these {len(table):,} rows.",
             f"std_error covers the {repeats:,} shuffles, and leaves out the sampling of the rows.",
+            *judge.notes,
         ),
         _library=table.library,
         _title="What the model's score depends on",
         _detail=f"How much worse the {judge.measure} ({unshuffled}) gets when a feature is shuffled.",
     )
+
+
+def _by_name(observed: Array, y: Any, predictor: Predictor) -> Array:
+    """If the columns of ``y`` have the names of the outputs, put them in that order."""
+    names = (
+        list(map(str, getattr(y, "column_names", getattr(y, "columns", ())))) if observed.ndim == 2 else []
+    )
+    for outputs in (predictor.all_outputs, predictor.outputs):
+        if sorted(names) == sorted(map(str, outputs)):
+            return observed[:, [names.index(str(name)) for name in outputs]]
+    return observed

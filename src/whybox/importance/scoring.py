@@ -7,12 +7,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import is_regressor
 
 from whybox.arrays import Array, Floats, Ints
 from whybox.errors import WhyboxError, first_line, listing, suggestion
-from whybox.model import Link, Output, Predictor
+from whybox.importance.stand_ins import Regressor, WithLogits, WithProbabilities, WithScores
+from whybox.model import Output, Predictor
 from whybox.table import Table
 from whybox.table.column import plain
 
@@ -26,37 +28,7 @@ _WORDS = {
     "neg_brier_score": "Brier score",
 }
 _REGRESSION = ("r2", "explained_variance", "error", "deviance")  # parts of the scorers' names
-
-
-class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Stands in for the model, so that a scorer reads predictions which are made in bulk."""
-
-    def __init__(self, numbers: Callable[[Any], Floats]) -> None:
-        self.numbers = numbers
-
-    def predict(self, part: Any) -> Floats:
-        return self.numbers(part)
-
-
-class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The same for a classifier. scikit-learn looks methods up by name, so they must be real ones."""
-
-    def __init__(self, labels: Array, numbers: Callable[[Any], Floats], codes: Callable[[Any], Ints]) -> None:
-        self.classes_, self.numbers, self.codes = labels, numbers, codes
-
-    def predict(self, part: Any) -> Array:
-        return np.asarray(self.classes_[self.codes(part)])
-
-
-class _WithProbabilities(_Classifier):
-    def predict_proba(self, part: Any) -> Floats:
-        return self.numbers(part)
-
-
-class _WithScores(_Classifier):
-    def decision_function(self, part: Any) -> Floats:
-        scores = self.numbers(part)
-        return scores[:, 1] if scores.shape[1] == 2 else scores
+_RANKING = ("roc_auc", "average_precision")  # these need only the order of one score
 
 
 class Judge:
@@ -67,6 +39,7 @@ class Judge:
     outputs : what each column of scores is about.
     measure : the score in words.
     units : what a loss of score means, in words.
+    notes : what was assumed about the model's numbers.
     """
 
     def __init__(
@@ -83,11 +56,13 @@ class Judge:
         self._extra = {} if weights is None else {"sample_weight": weights}
         _check_scoring(scoring, output)
         self._named = not callable(scoring)
+        self._numeric = isinstance(scoring, str) and any(word in scoring for word in _REGRESSION)
+        self._logits = False
         estimator = hasattr(self._model, "__sklearn_tags__")
         several_labels = y.ndim == 2 and estimator and hasattr(self._model, "classes_")
         if several_labels and output is not None:
             raise WhyboxError("A classifier of several targets is scored as a whole; leave output out.")
-        # A scorer that the user wrote may need the model itself, and one of scikit-learn's needs an estimator.
+        # A user's own scorer may need the model itself, and one of scikit-learn's needs an estimator.
         own = callable(scoring) and not type(scoring).__module__.startswith("sklearn")
         self._direct = several_labels or own or (callable(scoring) and estimator)
         self._classes: tuple[Any, ...] | None = None
@@ -102,20 +77,45 @@ class Judge:
         if scoring is None:
             scoring = "accuracy" if several_labels else self._default()
         self._scorer = metrics.get_scorer(scoring)
+        if scoring == "neg_log_loss" and self._classes and self._chosen is None:  # y may lack a rare class
+            labels = np.arange(len(self._classes))
+            self._scorer = metrics.make_scorer(
+                metrics.log_loss, response_method="predict_proba", greater_is_better=False, labels=labels
+            )
         self._name_measure(scoring)
+        self.notes = self._check_meaning(estimator and is_regressor(self._model))
+
+    def _check_meaning(self, regressor: bool) -> tuple[str, ...]:
+        """Refuse a score that would mean nothing, and say what one rests on."""
+        if (
+            self._name in ("r2", "r2_score", "explained_variance")
+            and (self._y == self._y[0]).all(axis=0).any()
+        ):
+            raise WhyboxError(f"y has one value only, so it has no {self.measure}; pass more varied rows.")
+        if not self._logits or self._name.removesuffix("_score") in _RANKING:
+            return ()
+        if regressor:
+            raise WhyboxError(
+                f"The scorer {self._name!r} needs classes or probabilities, and the model is a regressor "
+                'whose numbers are neither; use scoring="roc_auc", or a scorer for regression.'
+            )
+        return ("The model's numbers are not probabilities, so they were read as logits.",)
 
     def _implied_classes(self, scoring: Scoring, output: Output) -> tuple[int, ...] | None:
         """A function or a network has no labels, but ``y`` and the scorer can show that it classifies."""
         width, y = len(self._predictor.all_outputs), self._y
-        if y.ndim > 1 or y.dtype.kind not in "biuf" or not np.isin(y, np.arange(max(2, width))).all():
+        if y.ndim > 1 or y.dtype.kind not in "biuf":
             return None
         if isinstance(scoring, str):
-            implied = not any(word in scoring for word in _REGRESSION)
+            implied = not self._numeric
         elif scoring is None:
             implied = width > 1 and (output is None or y.dtype.kind != "f")
         else:
             implied = width > 1 or getattr(scoring, "_response_method", "predict") != "predict"
-        return tuple(range(max(2, width))) if implied else None
+        if implied and np.isin(y, np.arange(max(2, width))).all():
+            return tuple(range(max(2, width)))
+        two = tuple(np.unique(y).tolist())  # such as -1 and 1, of which a score is for the larger
+        return two if len(two) == 2 and width == 1 and scoring in _RANKING else None
 
     def _read_numbers(self, predictor: Predictor) -> None:
         try:
@@ -151,15 +151,16 @@ class Judge:
         self._labels = np.array(known)
         self._codes = _positions(labels, known)
         self._trained = trained if len(trained) == len(classes) and hasattr(self._model, "predict") else ()
-        self._logits = False
-        if self._predictor.classes is None:
+        if not self._trained:
             numbers = self._predictor(table)
             summing = numbers.shape[1] == 1 or np.allclose(numbers.sum(axis=1), 1, atol=1e-4)
             self._logits = not (summing and numbers.min() >= 0 and numbers.max() <= 1)
+        # An error between labels that are numbers, such as grades, is in those numbers.
+        self._numeric &= output is None and (len(known) > 2 or self._labels.dtype.kind in "iuf")
         if output is not None:
             self._chosen = self._predictor.view("response", output).selected
             self._chosen = [1] if len(self._predictor.all_outputs) == 1 else self._chosen
-        elif len(classes) == 2 and self._named:
+        elif len(classes) == 2 and self._named and not self._numeric:
             self._chosen = [1]
         shown = self._chosen or ([1] if len(classes) == 2 else [])
         self.outputs = tuple(classes[k] for k in shown) or ("all classes",)
@@ -169,11 +170,8 @@ class Judge:
             return "r2"
         if self._chosen is not None:
             return "roc_auc"
-        return "neg_log_loss" if self._predictor.units != "decision score" and self._graded() else "accuracy"
-
-    def _graded(self) -> bool:
-        """A classifier that only votes has an infinite log loss."""
-        return not self._trained or hasattr(self._model, "predict_proba")
+        # A classifier that only votes has an infinite log loss.
+        return "neg_log_loss" if not self._trained or hasattr(self._model, "predict_proba") else "accuracy"
 
     def _name_measure(self, scoring: Scoring) -> None:
         if isinstance(scoring, str):
@@ -200,19 +198,19 @@ class Judge:
         numbers = self._predictor(rows)
         if self._chosen is None:
             y, numbers = (a[:, 0] if a.shape[1] == 1 else a for a in (self._y, numbers))
-            return [(_Regressor(numbers.__getitem__), y)]
-        return [(_Regressor(numbers[:, k].__getitem__), self._y[:, i]) for i, k in enumerate(self._chosen)]
+            return [(Regressor(numbers.__getitem__), y)]
+        return [(Regressor(numbers[:, k].__getitem__), self._y[:, i]) for i, k in enumerate(self._chosen)]
 
     def _classifiers(self, rows: Table) -> list[tuple[Any, Array]]:
         """Each kind of prediction is made when the scorer first asks for it."""
         scores = self._predictor.units == "decision score"
-        kind = _WithScores if scores else _WithProbabilities
+        kind = WithLogits if self._logits else WithScores if scores else WithProbabilities
 
         @cache
         def numbers() -> Floats:
             found = self._predictor(rows)
             if self._logits:
-                found = Link("logit" if found.shape[1] == 1 else "softmax")(found)
+                return np.c_[np.zeros(len(found)), found[:, -1]] if self._predictor.one_column else found
             found = np.hstack([1 - found, found]) if found.shape[1] == 1 else found
             # Probabilities that were float32 miss 1 by more than scikit-learn allows float64.
             return found if scores or found.shape[1] == 2 else found / found.sum(axis=1, keepdims=True)
@@ -228,6 +226,8 @@ class Judge:
         def against_rest(k: int) -> tuple[Any, Array]:
             def pair(part: slice) -> Floats:
                 column = numbers()[part, k]
+                if self._logits:
+                    return np.stack([logsumexp(np.delete(numbers()[part], k, 1), axis=1), column], axis=1)
                 return np.stack([-column if scores else 1 - column, column], axis=1)
 
             stand_in = kind(np.arange(2), pair, lambda part: (codes()[part] == k).astype(np.intp))
@@ -235,7 +235,7 @@ class Judge:
 
         if self._chosen is not None:
             return [against_rest(k) for k in self._chosen]
-        labels = np.arange(len(self._labels)) if self._named else self._labels
+        labels = np.arange(len(self._labels)) if self._named and not self._numeric else self._labels
         order = np.argsort(labels)  # scorers take the columns to be in the order of the sorted labels
         rank = np.argsort(order)
         whole = kind(labels[order], lambda part: numbers()[part][:, order], lambda part: rank[codes()[part]])
@@ -269,10 +269,8 @@ def _check_scoring(scoring: Scoring, output: Output) -> None:
         raise WhyboxError(f"There is no scorer {scoring!r}; {suggestion(scoring, names)}")
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise WhyboxError(f"scoring={scoring!r} cannot be used; pass one scorer, or its name.")
-    if callable(scoring) and getattr(metrics, getattr(scoring, "__name__", ""), None) is scoring:
-        raise WhyboxError(
-            f"{scoring.__name__} is a metric, not a scorer; wrap it in sklearn.metrics.make_scorer."
-        )
+    if callable(scoring) and getattr(metrics, name := getattr(scoring, "__name__", ""), None) is scoring:
+        raise WhyboxError(f"{name} is a metric, not a scorer; wrap it in sklearn.metrics.make_scorer.")
     if callable(scoring) and output is not None:
         raise WhyboxError(
             "A scorer of your own chooses what it scores; leave output out, or name the scorer."
