@@ -73,7 +73,7 @@ def test_sobol_intervals_cover_the_truth():
             for index, truth in ((run.first_order, FIRST), (run.total, TOTAL))
         ]
     )
-    assert 0.88 < (np.abs(scores) < 1.96).mean() < 0.98
+    assert 0.93 < (np.abs(scores) < 1.96).mean() < 0.98
 
 
 def test_sobol_and_morris_agree_with_salib():
@@ -275,7 +275,9 @@ def test_independent_columns_get_none(count):
         (wb.sobol, {"bounds": {"a": 1}}, "give a pair"),
         (wb.sobol, {"bounds": {"a": (1, 0)}}, "lower one first"),
         (wb.sobol, {"bounds": {"a": (0, np.inf)}}, "finite"),
-        (wb.sobol, {"bounds": {"a": ("low", "high")}}, "do not fit"),
+        (wb.sobol, {"bounds": {"a": ("low", "high")}}, "not numbers; for dates"),
+        (wb.sobol, {"X": grid(), "bounds": {"income": ("low", "high")}}, "do not fit"),
+        (wb.one_at_a_time, {"X": grid(), "base": ["fixed", 10]}, "for 3 inputs"),
         (wb.sobol, {"bounds": [(0, 1)] * 10_001}, "over the limit"),
         (wb.sobol, {"bounds": CUBE}, "Given a frame: .*Given an array"),
         (wb.sobol, {"X": grid(), "budget": 50}, "from 80 to"),
@@ -323,3 +325,40 @@ def test_the_tornado_draws_the_predictions():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b = 2", "a = 1"]
     assert [bar.get_x() + bar.get_width() for bar in ax.patches] == [1, -11, -6, -4]
     assert [(text.get_text(), text.xy[0]) for text in ax.texts[:2]] == [("0", 1), ("4", -11)]
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+@pytest.mark.filterwarnings("error")
+def test_the_size_of_the_output_does_not_matter(size):
+    for method, power in ((wb.sobol, 0), (wb.morris, 1)):
+        plain, scaled = (
+            method(model, bounds=CUBE, budget=800).to_frame().iloc[:, 2:]
+            for model in (ishigami, lambda X: size * ishigami(X))
+        )
+        np.testing.assert_allclose(scaled / size**power, plain, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS[:2])
+def test_a_column_too_rare_for_the_budget_is_named(method):
+    X = pd.DataFrame({"bankrupt": np.arange(1000) < 1, "flat": 0, "n": np.arange(1000) % 7})
+    model = lambda X: 100 * X["bankrupt"] + X["n"]  # noqa: E731
+    assert "same value in 'bankrupt', so" in method(model, X, budget=800).notes[-1]
+    assert "same value" not in str(method(model, X, budget=50_000).notes)
+
+
+def test_the_base_row_in_any_form():
+    expected = wb.one_at_a_time(risk, grid(), base=grid().iloc[[13]])
+    for base in (grid().iloc[13], ["自由", 10, False], grid().to_numpy()[[13]]):
+        assert wb.one_at_a_time(risk, grid(), base=base) == expected
+    assert "spelling" not in str(expected.notes)
+    assert (
+        "In 'job', the base row has a label" in wb.one_at_a_time(risk, grid(), base={"job": "fxed"}).notes[-1]
+    )
+
+
+def test_close_values_are_told_apart():
+    swings = wb.one_at_a_time(lambda X: X["rate"], bounds={"rate": (1.00001, 1.00003)})
+    ax = swings.plot()
+    assert ax.get_yticklabels()[0].get_text() == "rate = 1.00002"
+    assert [text.get_text() for text in ax.texts[:2]] == ["1.00001", "1.00003"]
+    assert repr(swings).splitlines()[2].split()[2:5] == ["1.00002", "1.00001", "1.00003"]

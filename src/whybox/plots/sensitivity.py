@@ -57,11 +57,12 @@ def tornado(
     ax.tick_params(axis="y", length=0)
     ax.axvline(baseline, color=canvas.INK, linewidth=0.9)
     ax.grid(axis="x", color=canvas.FAINT)
-    ax.locator_params(axis="x", nbins=6)
+    ax.locator_params(axis="x", nbins=6 if span > 1e-3 * abs(baseline) else 3)
+    ax.ticklabel_format(axis="x", useOffset=False)  # or 1,000,001 would read as 1
     ax.set_xlabel(canvas.wrap(units, 56))
     detail = (
-        f"The row on the left gets {format_number(baseline, 3)}. Each bar shows the prediction when that one "
-        f"input takes the value at the bar's end.{rest}"
+        f"The base row, listed on the left, gets {format_number(baseline, 3)}. Each bar shows the "
+        f"prediction when that one input takes the value at the bar's end.{rest}"
     )
     canvas.title(ax, "What one change would do", detail)
     canvas.finish(ax)

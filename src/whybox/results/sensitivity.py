@@ -10,7 +10,7 @@ import numpy as np
 from whybox.arrays import Array, Floats, Ints
 from whybox.errors import check_choice, check_count
 from whybox.model import Output
-from whybox.results.base import Result, one_output, quantity
+from whybox.results.base import SHOWN_ROWS, Result, one_output, quantity
 from whybox.results.importance import Importance
 from whybox.table import format_value, make_frame
 from whybox.table.column import objects
@@ -254,7 +254,10 @@ class OneAtATime(_Indices):
 
     def _summary(self) -> tuple[str, dict[str, Any]]:
         start = format_value(self.baseline[0], 4) if len(self.outputs) == 1 else "their values"
-        return f"One at a time: change in the {self._about()} from {start} at the base row", self._columns()
+        columns, inputs = self._columns(), ("base", "low_input", "high_input")
+        words = map(_told_apart, *(columns[name][:SHOWN_ROWS] for name in inputs))
+        columns |= dict(zip(inputs, zip(*words, strict=True), strict=True))
+        return f"One at a time: change in the {self._about()} from {start} at the base row", columns
 
     def plot(
         self, kind: str | None = None, *, ax: Axes | None = None, top: int = 15, output: Output = None
@@ -274,12 +277,19 @@ class OneAtATime(_Indices):
 
         check_choice("kind", kind, (None, "tornado"))
         order, k, rest = self._shown(top, output)
+        words = [_told_apart(self.base[j], self.low_inputs[j, k], self.high_inputs[j, k]) for j in order]
         return tornado(
             ax,
-            [f"{self.features[j]} = {format_value(self.base[j], 4)}" for j in order],
+            [f"{self.features[j]} = {base}" for j, (base, *_) in zip(order, words, strict=True)],
             np.stack([self.low.values[order, k], self.high.values[order, k]], axis=1),
-            [[format_value(side[j, k], 4) for side in (self.low_inputs, self.high_inputs)] for j in order],
+            [ends for _, *ends in words],
             float(self.baseline[k]),
             quantity(self.outputs[k], self.units),
             rest,
         )
+
+
+def _told_apart(*values: Any) -> list[str]:
+    """Values in words, with four digits, or as many more as make different ones read differently."""
+    choices = [[format_value(value, digits) for value in values] for digits in range(4, 16)]
+    return max(choices, key=lambda words: len(set(words)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats, Ints, batches, check_size, generator
+from whybox.arrays import Bools, Floats, Ints, batches, check_size, generator, small_sample_factor, unit_of
 from whybox.errors import WhyboxError, check_count, listing
 from whybox.model import Output, Scale
 from whybox.results.importance import Importance
@@ -37,7 +37,8 @@ def morris(
     """Screen the inputs by moving each one in turn, from many random starting points.
 
     An elementary effect is the change in the prediction, over the step as a share of the input's
-    range. So a straight line's effect is its slope times the whole range.
+    range. So between bounds, a straight line's effect is its slope times the whole range. A step over
+    half of a column's sorted values counts as half of its range.
 
     Parameters
     ----------
@@ -90,13 +91,15 @@ def morris(
 
     changes = np.diff(np.concatenate(list(predictions())).reshape(count, width + 1, -1), axis=1)
     effects = np.take_along_axis(changes, turn[..., None], axis=1) / step[..., None] + 0.0
+    effects /= (unit := unit_of(effects, (0, 1)))
     directed = _directed(inputs, sampler, start, end)[..., None]
     signed = np.where(directed, effects, 0.0)
     mu = signed.mean(axis=0)
     # A step with no direction counts as much up as down.
     squares = ((signed - mu) ** 2 + (effects - signed) ** 2) * count / (count - 1)
     sigma = np.sqrt(squares.mean(axis=0))
-    errors = [sample.std(axis=0, ddof=1) / np.sqrt(count) for sample in (signed, np.abs(effects), squares)]
+    factor = small_sample_factor(count - 1) / np.sqrt(count)
+    errors = [sample.std(axis=0, ddof=1) * factor for sample in (signed, np.abs(effects), squares)]
     errors[2] /= np.where(sigma > 0, 2 * sigma, 1)
 
     notes = [inputs.describe(), f"From {count:,} trajectories, {count * (width + 1):,} evaluations in all."]
@@ -105,6 +108,7 @@ def morris(
             "A step between categories, or to a missing value, has no direction, so it adds to mu_star and "
             f"sigma but not to mu: {listing(aimless)}."
         )
+    notes += inputs.rarity_notes(count)
     notes += dependence_notes(inputs, players, "sobol with groups= keeps related columns together")
     shared = {"features": players.names, "method": "morris", "notes": tuple(notes), **inputs.describing()}
     units = f"change in {predictor.units} over the input's range"
@@ -114,7 +118,9 @@ def morris(
         ("Spread of the elementary effects (σ)", "Zero for a straight line with no interactions."),
     ]
     found = [
-        Importance(values=values, std_error=error, units=units, _title=title, _detail=detail, **shared)
+        Importance(
+            values=values * unit, std_error=error * unit, units=units, _title=title, _detail=detail, **shared
+        )
         for values, error, (title, detail) in zip(
             (mu, np.abs(effects).mean(axis=0), sigma), errors, words, strict=True
         )

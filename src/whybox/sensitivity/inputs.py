@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from whybox.arrays import Floats, Ints, generator
-from whybox.errors import WhyboxError
+from whybox.errors import WhyboxError, listing
 from whybox.model import Output, Predictor, Scale
 from whybox.model.calls import trained_columns
 from whybox.model.predictor import PROBE_ROWS
@@ -18,6 +19,7 @@ from whybox.table import Column, Players, Table, make_frame
 Bounds = Mapping[Any, Sequence[Any]] | Sequence[Sequence[float]]
 
 MAX_INPUTS = 10_000  # SciPy's Sobol' sequence has 21,201 dimensions, and each input takes two
+_RARE, _FEWEST_CHANGES = 0.05, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +58,7 @@ class Inputs:
         names = [str(name) if named else f"x{name}" for name, _ in pairs]
         if len(set(names)) < len(names):
             raise WhyboxError("Two names in bounds read the same; rename one.")
-        blank = np.arange(2.0)
-        ends = [_ends(Column(names[j], "number", blank), pair) for j, (_, pair) in enumerate(pairs)]
+        ends = [_number_ends(name, pair) for name, (_, pair) in zip(names, pairs, strict=True)]
         low, high = np.transpose(ends)
         rows = low + (high - low) * generator(0).random((PROBE_ROWS, len(names)))
         known, count = trained_columns(model)
@@ -100,6 +101,21 @@ class Inputs:
         if not self.free:
             return "Each input is uniform between its bounds."
         return f"Each input is {'uniform between its bounds if it has any, else ' * bool(self.ends)}{data}."
+
+    def rarity_notes(self, moves: int) -> list[str]:
+        """Name the columns that are so nearly constant that few of ``moves`` draws change them."""
+        rare = []
+        for j in self.free:
+            counts = np.unique(self.table.column(j).numbers, return_counts=True)[1]
+            others = 1 - counts.max() / len(self.table)
+            if 0 < others < min(_RARE, _FEWEST_CHANGES / (2 * moves)):
+                rare.append(self.table.names[j])
+        note = (
+            f"Nearly every row has the same value in {listing(rare)}, so under {_FEWEST_CHANGES} draws are "
+            "likely to have changed it, and its figures and their errors may be far too small; "
+            "raise the budget."
+        )
+        return [note] if rare else []
 
     def describing(self) -> dict[str, Any]:
         """The fields that every result has."""
@@ -156,6 +172,15 @@ def _pairs(bounds: Bounds | None) -> list[tuple[Any, Any]]:
     if bounds is not None:
         raise WhyboxError(f'bounds is a {type(bounds).__name__}; map names to pairs, as {{"age": (18, 70)}}.')
     return []
+
+
+def _number_ends(name: str, pair: Any) -> tuple[float, float]:
+    if isinstance(pair, list | tuple) and not all(isinstance(end, Number | np.bool_) for end in pair):
+        raise WhyboxError(
+            f"The bounds of {name!r} are {pair!r}, which are not numbers; "
+            "for dates or categories, pass X too."
+        )
+    return _ends(Column(name, "number", np.arange(2.0)), pair)
 
 
 def _ends(column: Column, pair: Any) -> tuple[float, float]:

@@ -43,7 +43,7 @@ def one_at_a_time(
     bounds : mapping, optional
         From a name to (low, high), in place of the range in ``X``. Without ``X`` it lists every input,
         and the model is given a pandas frame, or an array if it takes no frame.
-    base : table of one row, or mapping, optional
+    base : table of one row, mapping or list, optional
         The row to start from, or values for some of its inputs. The rest take the middle of their
         bounds, their median, or their commonest category.
     quantiles : (float, float), optional
@@ -102,6 +102,8 @@ def one_at_a_time(
             f"Between the low and the high value of {listing(np.array(names, object)[bent])} the prediction "
             "goes further than at either; ice shows the whole curve."
         )
+    if strange := [c.name for c in map(pool.column, range(pool.width)) if _new_label(c)]:
+        notes.append(f"In {listing(strange)}, the base row has a label that X lacks; check its spelling.")
     if many := [c.name for c in trials if c.kind == "category" and len(c.numbers) == MAX_LEVELS]:
         notes.append(f"Only the {MAX_LEVELS:,} commonest categories of {listing(many)} were tried.")
     shared = {"features": names, "method": "one at a time", "notes": tuple(notes), **inputs.describing()}
@@ -152,6 +154,7 @@ def _ranges(inputs: Inputs, shares: Floats) -> str:
 
 def _base_row(inputs: Inputs, base: Any) -> Table:
     table = inputs.table
+    base = _one_row_of_cells(base, table) or base
     if base is not None and not isinstance(base, Mapping):
         if len(row := Table.of(base, "base")) > 1:
             raise WhyboxError(f"base has {len(row):,} rows; pass one, as X.iloc[[0]].")
@@ -167,6 +170,22 @@ def _base_row(inputs: Inputs, base: Any) -> Table:
     return table.replace(cells, np.zeros(1, np.intp))
 
 
+def _one_row_of_cells(base: Any, table: Table) -> dict[Any, Any] | None:
+    """A Series, a list or an array of one row, as a mapping. The columns then give the types."""
+    import pandas as pd
+
+    if isinstance(base, pd.Series):
+        return dict(base.items())
+    if not isinstance(base, list | tuple | np.ndarray) or len(table.row_shape) > 1:
+        return None
+    cells = np.array(base, object)
+    if cells.shape not in ((table.width,), (1, table.width)):
+        raise WhyboxError(
+            f"base has shape {cells.shape} for {table.width:,} inputs; give one value each, or use names."
+        )
+    return dict(zip(table.names, cells.ravel(), strict=True))
+
+
 def _typical(column: Column, ends: tuple[float, float] | None) -> Column:
     known = column.numbers[~column.missing]
     if ends:
@@ -174,6 +193,13 @@ def _typical(column: Column, ends: tuple[float, float] | None) -> Column:
     if column.discrete or not len(known):
         return column.like(_commonest(known)[:1] if len(known) else [np.nan])
     return column.like(np.quantile(known, [0.5], method="inverted_cdf"))
+
+
+def _new_label(column: Column) -> bool:
+    """Whether the last row, which is the base, has a category that no other has."""
+    return (
+        column.kind == "category" and not column.missing[-1] and column.numbers[-1] not in column.numbers[:-1]
+    )
 
 
 def _commonest(numbers: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import qmc
 
-from whybox.arrays import BATCH_CELLS, Floats, batches, check_size, generator
+from whybox.arrays import BATCH_CELLS, Floats, batches, check_size, generator, small_sample_factor, unit_of
 from whybox.errors import check_count, listing
 from whybox.model import Output, Scale
 from whybox.results.importance import Importance
@@ -100,7 +100,9 @@ def sobol(
     with progress_bar(sequences * length, "Sobol indices", progress) as advance:
         for number, found in enumerate(ordered_map(predict, blocks(), predictor.threads)):
             if number == 0:
-                origin = found[0, 0]  # a large mean would cost the squares their digits
+                unit = unit_of(found, (0, 1))
+                origin = found[0, 0] / unit  # a large mean would cost the squares their digits
+            found /= unit
             both, change = found[:2] - origin, found[2:] - found[0]
             moments[number * step // length, :, 0] += [both.mean(axis=(0, 1)), (both**2).mean(axis=(0, 1))]
             products[number * step // length] += np.mean([change, both[1] * change, change**2], axis=2)
@@ -111,11 +113,15 @@ def sobol(
     # The jackknife, since an index is a ratio of means.
     moments, products = ((mean.sum(axis=1, keepdims=True) - mean) / (sequences - 1) for mean in means)
     errors = _indices(moments, products, noise)[0].std(axis=1) * np.sqrt(sequences - 1)
+    errors *= small_sample_factor(sequences - 1)
+    with np.errstate(over="ignore"):
+        spread = variance[0] * unit * unit
 
     notes = [
         inputs.describe(),
         f"std_error comes from {sequences} independent sequences, {sequences * length * runs:,} evaluations "
         "in all.",
+        *inputs.rarity_notes(sequences * length),
         *dependence_notes(inputs, players, "pass related columns as one input with groups="),
     ]
     if flat := [name for name, size in zip(predictor.outputs, variance[0], strict=True) if size == 0]:
@@ -132,7 +138,7 @@ def sobol(
         for values, error, (title, detail) in zip(indices, errors, words, strict=True)
     )
     return SobolIndices(
-        first_order=first_order, total=total, variance=variance[0], units=predictor.units, **shared
+        first_order=first_order, total=total, variance=spread, units=predictor.units, **shared
     )
 
 
