@@ -29,10 +29,17 @@ def test_an_image_gets_a_heat_map(shape):
 
 
 def test_a_large_image_is_drawn_in_patches_that_keep_the_sum():
-    image = np.zeros((130, 7))
-    image[129, 6], image[0, :3] = 2.0, -1 / 3
+    image = np.zeros((130, 40))
+    image[129, 39], image[0, :3] = 2.0, -1 / 3
     ax = drawn(image)
     opacity = ax.images[-1].get_array()[..., 3]
-    assert np.argwhere(opacity).tolist() == [[0, 0], [43, 2]]
+    assert np.argwhere(opacity).tolist() == [[0, 0], [43, 13]]
     assert opacity[0, 0] == pytest.approx(0.5, abs=0.01)
-    assert ax.get_xlim() == (-0.5, 6.5)
+    assert ax.get_xlim() == (-0.5, 39.5)
+
+
+def test_a_few_long_series_are_stretched_and_kept_apart():
+    values = np.repeat([[1.0], [-1.0], [0.0]], 100, axis=1)
+    ax = drawn(values)
+    assert ax.get_aspect() == "auto"
+    np.testing.assert_array_equal(ax.images[1].get_array()[..., 3], np.abs(values[:, :50]))

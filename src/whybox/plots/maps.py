@@ -1,4 +1,4 @@
-"""Heat maps of contributions: over rows, over pairs of features, and over an image."""
+"""Heat maps of contributions: over rows, and over pairs of features."""
 
 from __future__ import annotations
 
@@ -7,16 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 
 from whybox.arrays import Floats
 from whybox.plots import canvas
 from whybox.table import format_number
 
-MOST_PATCHES = 56  # along a side of an image; a photograph's single pixels look like noise
 
-
-def _limit(values: Floats) -> float:
+def saturation(values: Floats) -> float:
     """Where the colours saturate, so that one extreme value does not wash out the rest."""
     sizes = np.abs(values[values != 0])
     return float(np.percentile(sizes, 99)) if len(sizes) else 1.0
@@ -34,7 +31,7 @@ def _finish(ax: Axes, colors: ScalarMappable, label: str, heading: str, detail: 
 
 def cohort_map(ax: Axes | None, names: Sequence[str], values: Floats, units: str, detail: str) -> Axes:
     """Contributions (rows, features) of rows that are sorted by their prediction."""
-    labels, limit = [canvas.wrap(name) for name in names], _limit(values)
+    labels, limit = [canvas.wrap(name) for name in names], saturation(values)
     ax = canvas.axes(ax, 8.5, max(3.5, canvas.rows_height(labels)))
     image = ax.imshow(
         values.T, cmap=canvas.DIVERGING, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
@@ -59,34 +56,3 @@ def pair_map(ax: Axes | None, names: Sequence[str], sizes: Floats, units: str, d
         color = "white" if sizes[i, j] > 0.6 * sizes.max() else canvas.INK
         ax.text(j, i, format_number(sizes[i, j], 2), ha="center", va="center", fontsize=7, color=color)
     return _finish(ax, image, f"mean size of interaction, in {units}", "Which features act together", detail)
-
-
-def image_map(ax: Axes | None, picture: Floats, values: Floats, units: str, detail: str) -> Axes:
-    """Contributions, summed over channels, on top of the picture in grey."""
-    if picture.ndim == 3:
-        channels = 0 if picture.shape[0] <= picture.shape[2] else 2
-        picture, values = picture.mean(axis=channels), values.sum(axis=channels)
-    height, width = picture.shape
-    side = -(-max(height, width) // MOST_PATCHES)
-    for axis, length in enumerate(picture.shape):
-        values = np.add.reduceat(values, np.arange(0, length, side), axis=axis)
-    ax = canvas.axes(ax, 6.4, 1.3 + 4.9 * min(max(height / width, 0.4), 1.2))
-    limit = _limit(values)
-    overlay = canvas.DIVERGING(np.where(values > 0, 1.0, 0.0))
-    overlay[..., 3] = np.clip(np.abs(values) / limit, 0, 1)
-    # Most of the picture should be pale, so that the colours show: a black ground is drawn white.
-    dark = np.mean(picture == picture.min()) > 0.3
-    ax.imshow(picture, cmap="gray_r" if dark else "gray", alpha=0.3 if dark else 0.55)
-    bottom, right = np.multiply(values.shape, side) - 0.5
-    ax.imshow(overlay, interpolation="nearest", extent=(-0.5, right, bottom, -0.5))
-    ax.set(xticks=[], yticks=[], xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
-    ax.spines[:].set(visible=True, color=canvas.FAINT)
-    colors = ScalarMappable(Normalize(-limit, limit), canvas.DIVERGING)
-    label = canvas.wrap(f"contribution to {units}", 40)
-    bar = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=label)
-    bar.ax.tick_params(labelsize=9)
-    patches = f" Summed over patches of {side} × {side} pixels." * (side > 1)
-    detail = f"Orange raises the output and blue lowers it. {detail}{patches}"
-    canvas.title(ax, "Which pixels made this prediction", detail)
-    canvas.finish(ax, bar.ax)
-    return ax

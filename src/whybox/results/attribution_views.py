@@ -10,7 +10,8 @@ from whybox.arrays import Floats, Ints, sample_rows
 from whybox.errors import WhyboxError, check_count
 from whybox.model import Output
 from whybox.plots.bars import bars
-from whybox.plots.maps import cohort_map, image_map
+from whybox.plots.maps import cohort_map
+from whybox.plots.pictures import image_map
 from whybox.plots.points import beeswarm, scatter
 from whybox.plots.waterfall import waterfall
 from whybox.results.base import one_output, quantity

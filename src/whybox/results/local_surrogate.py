@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -198,7 +197,7 @@ class LocalSurrogate(Result):
             With the ending ``.html``, the page of :meth:`to_html`. With any other, usually
             ``.whybox``, a file that :func:`whybox.load` reads back.
         """
-        if Path(path).suffix.lower() not in (".html", ".htm"):
+        if not str(path).lower().endswith((".html", ".htm")):
             return super().save(path)
         with replacing(path) as draft:
             draft.write_text(self.to_html(), encoding="utf-8", errors="replace")
@@ -247,13 +246,16 @@ class LocalSurrogate(Result):
             Which output, if there are several. One row defaults to its highest.
         """
         from whybox.plots.bars import bars
-        from whybox.plots.segments import overlay
+        from whybox.plots.pictures import overlay
 
         check_choice("kind", kind, (None, "bar", "image"))
         k = self._output(output)
         weights, order = self._strongest(k)
-        order, about = order[: check_count("top", top)], quantity(self.outputs[k], self.units)
         detail = f"{self._verdict(k)} Compared with {self.background}."
+        if len(order) > check_count("top", top):
+            detail += f" The largest {top} of {len(order):,} weights."
+        detail += " Every weight is zero." * (not len(order))
+        order, about = order[:top], quantity(self.outputs[k], self.units)
         if kind != "bar" and self.segments is not None and self._picture is not None:
             shown = np.where(np.isin(np.arange(len(weights)), order), weights, 0)
             return overlay(ax, self._picture, self.segments, shown, about, detail)

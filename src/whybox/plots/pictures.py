@@ -1,0 +1,99 @@
+"""Colour laid over an image: each pixel's contribution, or each segment's weight."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+
+from whybox.arrays import Array, Bools, Floats, Ints
+from whybox.plots import canvas
+from whybox.plots.maps import saturation
+
+MOST_PATCHES = 56  # along a side of an image; a photograph's single pixels look like noise
+THINNEST = 0.25  # a strip narrower than this, such as a few time series, is stretched
+
+
+def image_map(ax: Axes | None, picture: Floats, values: Floats, units: str, detail: str) -> Axes:
+    """Contributions, summed over channels, on top of the picture in grey."""
+    if picture.ndim == 3:
+        channels = 0 if picture.shape[0] <= picture.shape[2] else 2
+        picture, values = picture.mean(axis=channels), values.sum(axis=channels)
+    height, width = picture.shape
+    sides = [-(-length // MOST_PATCHES) for length in picture.shape]
+    tall, wide = sides if _is_strip(height, width) else [max(sides)] * 2
+    values = np.add.reduceat(
+        np.add.reduceat(values, np.arange(0, height, tall)), np.arange(0, width, wide), 1
+    )
+    ax, limit = _axes(ax, height, width), saturation(values)
+    # Most of the picture should be pale, so that the colours show: a black ground is drawn white.
+    dark = np.mean(picture == picture.min()) > 0.3
+    ax.imshow(picture, cmap="gray_r" if dark else "gray", alpha=0.3 if dark else 0.55)
+    bottom, right = np.multiply(values.shape, (tall, wide)) - 0.5
+    ax.imshow(_tints(values / limit), interpolation="nearest", extent=(-0.5, right, bottom, -0.5))
+    patches = f" Summed over patches of {tall} × {wide} pixels." * (tall * wide > 1)
+    words = (
+        "Which pixels made this prediction",
+        f"Orange raises the output and blue lowers it. {detail}{patches}",
+    )
+    return _finish(ax, height, width, limit, f"contribution to {units}", *words)
+
+
+def overlay(
+    ax: Axes | None, picture: Array, segments: Ints, weights: Floats, about: str, detail: str
+) -> Axes:
+    """Tint and outline the weighted segments, over the picture (height, width, channels) in grey."""
+    height, width = segments.shape
+    ax, limit = _axes(ax, height, width), float(np.abs(weights).max()) or 1.0
+    ax.imshow(picture[..., : 3 if picture.shape[2] >= 3 else 1].mean(axis=2), cmap="gray", alpha=0.75)
+    ax.imshow(_tints(0.7 * weights / limit)[segments], interpolation="nearest")
+    for j in np.argsort(np.abs(weights))[len(weights) - np.count_nonzero(weights) :]:
+        color, line = (canvas.UP if weights[j] > 0 else canvas.DOWN), 0.5 + 1.3 * abs(weights[j]) / limit
+        ax.add_collection(
+            LineCollection(list(_outline(segments == j)), colors=color, linewidths=line), autolim=False
+        )
+    heading = f"For (orange) and against (blue): {about}"
+    return _finish(ax, height, width, limit, "change when shown", heading, detail)
+
+
+def _is_strip(height: int, width: int) -> bool:
+    return min(height, width) < THINNEST * max(height, width)
+
+
+def _axes(ax: Axes | None, height: int, width: int) -> Axes:
+    return canvas.axes(ax, 6.4, 1.3 + 4.9 * min(max(height / width, 0.4), 1.2))
+
+
+def _tints(strength: Floats) -> Floats:
+    """Orange or blue by the sign, and opaque from a size of 1."""
+    tints = np.asarray(canvas.DIVERGING(np.where(strength > 0, 1.0, 0.0)))
+    tints[..., 3] = np.minimum(np.abs(strength), 1)
+    return tints
+
+
+def _finish(ax: Axes, height: int, width: int, limit: float, label: str, heading: str, detail: str) -> Axes:
+    ax.set(xticks=[], yticks=[], xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
+    ax.set_aspect("auto" if _is_strip(height, width) else "equal")
+    ax.spines[:].set(visible=True, color=canvas.FAINT)
+    colors = ScalarMappable(Normalize(-limit, limit), canvas.DIVERGING)
+    bar = ax.figure.colorbar(colors, cax=ax.inset_axes((1.03, 0, 0.035, 1)))
+    bar.set_label(canvas.wrap(label, 40), fontsize=9)
+    bar.ax.tick_params(labelsize=9)
+    canvas.title(ax, heading, detail)
+    canvas.finish(ax, bar.ax)
+    return ax
+
+
+def _outline(inside: Bools) -> Floats:
+    """The pixels' edges that part the inside from the outside, as (lines, two ends, x and y)."""
+    padded = np.pad(inside, 1)
+    lines = []
+    for changes, step in (
+        (padded[1:, 1:-1] != padded[:-1, 1:-1], (1, 0)),
+        (padded[1:-1, 1:] != padded[1:-1, :-1], (0, 1)),
+    ):
+        start = np.argwhere(changes)[:, ::-1] - 0.5
+        lines.append(np.stack([start, start + step], axis=1))
+    return np.concatenate(lines)
