@@ -341,3 +341,26 @@ def test_bad_input():
         wb.deeplift(head(nn.Embedding(5, 2)), torch.ones(1, 3).long(), background=torch.zeros(3).long())
     with pytest.raises(wb.WhyboxError, match="float"):
         wb.deeplift(nn.Linear(4, 1).bfloat16(), randn(12, 4))
+
+
+def test_a_number_or_a_list_is_one_reference():
+    net, X = built(lambda: nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 1))), randn(2, 3)
+    for rows in (X, pd.DataFrame(X.numpy(), columns=list("abc")), (3 * X).long()):
+        for number in (0, 0.5):
+            expected = wb.deeplift(net, np.asarray(rows), background=torch.full((3,), number))
+            np.testing.assert_allclose(wb.deeplift(net, rows, background=number).values, expected.values)
+    assert wb.deeplift(net, X, background=[0.5] * 3) == wb.deeplift(net, X, background=0.5)
+    with pytest.raises(wb.WhyboxError, match="cannot fill 'job'"):
+        wb.deeplift(net, pd.DataFrame({"a": [1], "b": [2.0], "job": ["fixed"]}), background=0)
+
+
+def test_a_gap_that_hides_under_rounding_gets_a_warning():
+    net = Net(lambda x: 1e-8 * (x.sum(1) + torch.from_numpy(np.sin(x.detach().numpy()[:, 0]))))
+    with pytest.warns(wb.WhyboxWarning, match="large part of it"):
+        wb.deeplift(net, randn(3, 2), background=0)
+
+
+def test_pixels_are_named_by_their_place():
+    why = wb.deeplift(Net(lambda x: x[:, 1, 2, 3]), torch.ones(1, 2, 3, 5), background=0)
+    assert why.importance().to_frame()["feature"][0] == "x[1, 2, 3]"
+    assert "x[1, 2, 3]" in repr(why).splitlines()[2]

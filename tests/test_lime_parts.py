@@ -255,3 +255,14 @@ def test_bad_image(options, words):
     usual = {"predict": lambda images: images[:, 0, 0], "image": np.eye(8), "segments": QUARTERS}
     with pytest.raises(wb.WhyboxError, match=words):
         wb.lime_image(**usual | options)
+
+
+def test_a_number_is_one_token():
+    why = wb.lime_text(lambda texts: list(map(len, texts)), "Owes 1,000.50, since 2020. 利率3.5")
+    assert why.features == ("Owes", "1,000.50", "since", "2020", "利", "率", "3.5")
+
+
+def test_an_image_says_which_of_many_outputs_it_chose():
+    image = np.arange(64.0).reshape(8, 8)
+    why = wb.lime_image(lambda images: images.reshape(-1, 64)[:, :12], image, segments=QUARTERS)
+    assert why.notes[-1].startswith("Of 12 outputs, 'y11' is explained")

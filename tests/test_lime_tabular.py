@@ -291,3 +291,8 @@ def test_more_features_than_samples_are_screened():
 def test_bad_input(options, words):
     with pytest.raises(wb.WhyboxError, match=words):
         wb.lime(risk, PEOPLE[:2], **{"background": BACKGROUND} | options)
+
+
+def test_a_flat_model_gets_a_note():
+    why = wb.lime(lambda X: np.ones(len(X)), np.arange(40.0).reshape(20, 2), budget=100)
+    assert "never changed" in why.notes[-1]

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import numbers
 from collections import Counter
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from whybox.arrays import Array, Floats, batches, check_size
-from whybox.errors import WhyboxError, check_choice, first_line, warn
+from whybox.errors import WhyboxError, check_choice, first_line, listing, warn
 from whybox.model import Output, Predictor, Scale, library_of, unwrap
 from whybox.model.columns import ColumnMap, MixedColumns, column_sources
+from whybox.model.top_output import top_output
 from whybox.model.unwrap import class_names
 from whybox.results.attribution import Attribution
 from whybox.running import Advance, progress_bar
-from whybox.table import BackgroundSize, Players, Table, align, choose_background, format_number
+from whybox.table import BackgroundSize, Players, Table, align, choose_background, format_number, make_frame
 
-MOST_DEFAULT_OUTPUTS = 10  # with more, only the first row's top class is explained by default
 MAX_GAP = 1e-3  # in the sum, as a share of the change in output; float32 leaves about 1e-6
+LOOSE_GAP = 0.02  # a share from which even rounding gets a warning
 MAX_CANCELLING = 1000  # contributions this many times larger than the output get a warning
+
+_NUMBERS = ("number", "integer", "boolean")
 
 
 class _Engine(Protocol):
@@ -48,8 +52,9 @@ def deeplift(
         from one column. An operation with no rule is an error that names it.
     X : table, array or tensor
         The rows or images to explain.
-    background : table, array or tensor, optional
-        One reference, such as a blank image, or several to average over. ``X`` itself by default.
+    background : table, array, tensor or number, optional
+        One reference, such as a blank image, or several to average over. A number fills one reference.
+        ``X`` itself by default.
     rule : "rescale" or "reveal_cancel"
         RevealCancel treats the positive and negative terms of a layer apart, and so shows inputs
         that cancel. It applies where an activation follows a linear or convolutional layer.
@@ -97,8 +102,9 @@ def deeplift(
     _check_layout(given, references)
     table, references = align(given, references)
     predictor = Predictor(network, table, scale, output)
-    if output is None and len(predictor.outputs) > MOST_DEFAULT_OUTPUTS:
-        predictor, notes = _top_class(predictor, table, final, notes)
+    if output is None and "MLPRegressor" not in class_names(final):  # targets have no top one
+        predictor, chosen = top_output(predictor, table, "the first row")
+        notes = (*notes, *chosen)
     check_size(
         "The result", (len(table), table.width, len(predictor.outputs)), "explain fewer rows or outputs"
     )
@@ -110,8 +116,7 @@ def deeplift(
             f"{str(error).rstrip('.')}, so DeepLIFT cannot credit your columns; use shap_values, "
             "or pass the network alone with the transformed rows."
         ) from error
-    # A binary model may have one unit, for its second class; the first class moves the opposite way.
-    single = _units(predictor, columns, table) < len(predictor.all_outputs)
+    single = _one_unit(predictor, final)
     units = [0] * len(predictor.selected) if single else predictor.selected
     engine = _engine(final, units, rule == "reveal_cancel", not predictor.on_margin)
     with progress_bar(len(table) * len(references), "DeepLIFT", progress) as advance:
@@ -135,9 +140,25 @@ def deeplift(
 
 
 def _as_rows(background: Any, table: Table) -> Any:
-    """One reference may come without the axis of rows."""
+    """One reference may come without the axis of rows, or as the number that fills it."""
+    if isinstance(background, numbers.Real) and not isinstance(background, bool):
+        return _filled(table, float(background))
+    if isinstance(background, list | tuple) and all(isinstance(cell, numbers.Real) for cell in background):
+        background = np.array(background)
     dense = isinstance(background, np.ndarray) or library_of(background) == "torch"
     return background[None] if dense and tuple(background.shape) == table.row_shape else background
+
+
+def _filled(table: Table, number: float) -> Any:
+    """One row like the table's, with this number in every cell."""
+    cells = np.full((1, *table.row_shape), number)
+    if table.named:
+        if labelled := [table.names[j] for j in range(table.width) if table.column(j).kind not in _NUMBERS]:
+            raise WhyboxError(f"A number cannot fill {listing(labelled)}; pass background= a table of rows.")
+        return make_frame(dict(zip(table.names, cells.T, strict=True)), table.library)
+    with np.errstate(invalid="ignore"):
+        typed = cells if table.library == "sparse" else cells.astype(np.asarray(table.native).dtype)
+    return typed if typed.dtype.kind == "f" or (typed == cells).all() else cells  # the dtype of X, if it can
 
 
 def _check_layout(table: Table, references: Table) -> None:
@@ -150,27 +171,10 @@ def _check_layout(table: Table, references: Table) -> None:
         )
 
 
-def _top_class(
-    predictor: Predictor, table: Table, final: Any, notes: tuple[str, ...]
-) -> tuple[Predictor, tuple[str, ...]]:
-    if "MLPRegressor" in class_names(final):  # targets have no top one
-        return predictor, notes
-    top = predictor.outputs[int(predictor(table.take([0])).argmax())]
-    note = (
-        f"Of {len(predictor.outputs):,} outputs, {top!r} is explained: the first row's highest. "
-        "output= chooses others."
-    )
-    return predictor.view(predictor.scale, [top]), (*notes, note)
-
-
-def _units(predictor: Predictor, columns: ColumnMap, table: Table) -> int:
-    """How many numbers the network's last layer gives."""
-    if hasattr(columns.estimator, "coefs_"):
-        return int(columns.estimator.coefs_[-1].shape[1])
-    if len(predictor.all_outputs) != 2:
-        return len(predictor.all_outputs)
-    first = table.take([0, 0])
-    return len(Predictor(predictor.model, first).all_outputs)
+def _one_unit(predictor: Predictor, network: Any) -> bool:
+    """Whether one unit serves two classes. It is the second's, and the first moves the opposite way."""
+    one = network.coefs_[-1].shape[1] == 1 if hasattr(network, "coefs_") else predictor.one_column
+    return bool(one) and len(predictor.all_outputs) == 2
 
 
 def _engine(network: Any, units: list[int], reveal_cancel: bool, response: bool) -> _Engine:
@@ -241,6 +245,12 @@ def _checked_sums(values: Floats, prediction: Floats, starts: Floats, table: Tab
             f"changed by {changes[row, k]:.6g}, {cause}."
         )
     notes = [f"The contributions sum to the change in output to within {gaps.max():.1g}."]
+    if gaps.max() > LOOSE_GAP * reach.max() > 0:  # it passed as rounding, but the output hardly moves
+        notes.append(
+            f"The output changes by at most {reach.max():.1g}, so that gap is a large part of it, and the "
+            "contributions are unreliable; call the network's double(), or explain an output that moves more."
+        )
+        warn(notes[-1])
     if sizes.max() > MAX_CANCELLING * level.max() > 0:
         advice = 'RevealCancel grows with every layer of a deep network, so compare with rule="rescale"'
         notes.append(

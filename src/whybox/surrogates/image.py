@@ -10,6 +10,7 @@ import numpy as np
 from whybox.arrays import BATCH_CELLS, Array, Bools, Ints
 from whybox.errors import WhyboxError, check_count, require
 from whybox.model import Output, Predictor, Scale
+from whybox.model.top_output import top_output
 from whybox.results.local_surrogate import LocalSurrogate
 from whybox.surrogates.hiding import PartsPredictor, binomial_logs, explain_parts
 from whybox.surrogates.local_fit import check_width
@@ -18,7 +19,6 @@ from whybox.table.array_stores import ArrayStore
 from whybox.table.column import objects, plain
 
 MAX_IMAGE_CELLS = 2048 * 2048 * 4
-MOST_OUTPUTS = 10  # with more, only the highest is explained by default
 
 
 def lime_image(
@@ -106,8 +106,7 @@ def lime_image(
         return whole.mix(hidden, only, only, kept.take(of_cell, axis=1))
 
     predictor: Predictor = _ImagePredictor(predict, whole, scale, output, n_jobs)
-    if output is None and len(predictor.outputs) > MOST_OUTPUTS:
-        predictor = predictor.view(scale, [predictor.outputs[int(predictor(whole).argmax())]])
+    predictor, chosen = top_output(predictor, whole, "the image") if output is None else (predictor, ())
     fields = explain_parts(
         predictor,
         build,
@@ -122,6 +121,7 @@ def lime_image(
         random_state=random_state,
         progress=progress,
     )
+    fields["notes"] += chosen
     names = tuple(f"segment {plain(label)}" for label in labels)
     return LocalSurrogate(
         **fields,

@@ -136,7 +136,7 @@ def lime(
         method="lime",
         scale=predictor.scale,
         units=predictor.units,
-        notes=(*notes, *screening_notes(table.width, budget), *_notes(pool, sampler, varied)),
+        notes=(*notes, *screening_notes(table.width, budget), *_notes(pool, sampler, varied, values)),
         _slopes=bool(sampler.sloped.any()),
         _least_fidelity=LOW_FIDELITY_OF_QUARTILES if quartiles else LOW_FIDELITY,
         _library=table.library,
@@ -166,7 +166,7 @@ def _fits(
             yield fit_locally(np.asarray(near.design, np.float64), y, near.weights, top, known=known)
 
 
-def _notes(pool: Table, sampler: Sampler, varied: Bools) -> Iterator[str]:
+def _notes(pool: Table, sampler: Sampler, varied: Bools, values: Floats) -> Iterator[str]:
     def names(flags: Any) -> str:
         return listing([pool.names[j] for j in np.flatnonzero(flags)], 5)
 
@@ -184,9 +184,11 @@ def _notes(pool: Table, sampler: Sampler, varied: Bools) -> Iterator[str]:
         )
     if not varied.all():
         yield (
-            f"{names(~varied.all(axis=0))} did not vary near a row, so its weight is zero "
+            f"{names(~varied.all(axis=0))} did not vary near a row, which makes a weight zero "
             "whatever the model does; use a more varied background, or a larger kernel_width."
         )
+    elif not values.any():
+        yield "The prediction never changed in the samples, so every weight is zero."
 
 
 def _far_beyond(column: Column, typical: int) -> bool:

@@ -19,13 +19,14 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
 )
+_IN_NUMBER = re.compile(r"(?<=\d)[.,](?=\d)")  # these join 1,000.50 as an apostrophe joins a word
 # Over the letters of _kind: a word with any inner apostrophes, or one character with its marks.
 _TOKEN = re.compile("w[wmj]*(?:'w[wmj]*)*|ffm*|[cf]m*(?:jcm*)*")
 
 
 def find_tokens(text: str, tokenizer: Tokenizer | None) -> list[Span]:
     """The start and end of each token, in order."""
-    kinds = text.translate({ord(letter): _kind(letter) for letter in set(text)})
+    kinds = _IN_NUMBER.sub("'", text).translate({ord(letter): _kind(letter) for letter in {*text, "'"}})
     if tokenizer is None:
         return [match.span() for match in _TOKEN.finditer(kinds)]
     try:
