@@ -205,6 +205,10 @@ def test_a_bad_file_is_refused(read, content, message):
         ("a\n12%\n", "12% as 0.12", [0.12]),
         ("a\n12345678901234567890\n", "as text", ["12345678901234567890"]),
         ("a\n" + "0\n1\n2\n3+\n" * 5, r"Line 5 .* '3\+'.* read as text", ["0", "1", "2", "3+"] * 5),
+        ("a\n15/03/48\n", "two-digit years", [pd.Timestamp("2048-03-15")]),
+        ("a，b\n1，2\n", "full-width commas", [1]),
+        ("a\n1\n2\n3\n" + "x\n" * 9, "Line 5 .* read as text", [*"123", *"x" * 9]),
+        ("a\n" + "".join(f"{k} kg\n" for k in range(21)), "their unit", [f"{k} kg" for k in range(21)]),
         ("a\nbad\nBAD\n", "both 'bad' and 'BAD'", ["bad", "BAD"]),
     ],
 )
@@ -213,8 +217,16 @@ def test_a_guess_is_told(read, content, note, expected):
         assert read(content)["a"].tolist() == expected
 
 
-def test_a_frequent_word_does_not_make_categories_of_amounts(read):
-    cells = ["unknown" if k % 3 else str(100 * k) for k in range(90)]
+def test_myriads_and_months(read):
+    table = read("a,b\n1.25万,Dec-2015\n3亿元,2016年1月\n8000,March 2016\n")
+    assert table["a"].tolist() == [12_500, 3e8, 8000]
+    assert table["b"].tolist() == list(pd.to_datetime(["2015-12-01", "2016-01-01", "2016-03-01"]))
+    assert list(read("Jan 2016,2016年2月\n1,2\n3,4\n")) == ["Jan 2016", "2016年2月"]
+
+
+@pytest.mark.parametrize("count", [45, 90])
+def test_a_frequent_word_does_not_make_categories_of_amounts(read, count):
+    cells = ["unknown" if k % 3 else str(100 * k) for k in range(count)]
     with pytest.raises(wb.WhyboxError, match=r"Line 3 .* 'unknown'"):
         read("a\n" + "\n".join(cells))
 

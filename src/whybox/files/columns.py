@@ -12,7 +12,7 @@ import pandas as pd
 from whybox.arrays import Array, Bools, Floats
 from whybox.errors import WhyboxError, listing
 from whybox.files.cells import Cells, Readings, plain_numbers
-from whybox.files.dates import read_date
+from whybox.files.dates import Date, read_date
 from whybox.files.labels import Labels
 from whybox.files.numbers import Number, read_number
 from whybox.files.options import Notes, Options, quoted
@@ -24,6 +24,7 @@ Kind = Literal["number", "date", "boolean", "text", "verbatim"]
 Want = Kind | Labels | None  # None leaves it to the cells
 
 _CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")
+_DIGITS = re.compile(r"[-+]?[0-9][0-9.,]*")
 _WAYS = {
     "number": ("decimal", (".", ","), ("with a decimal point", "with a decimal comma")),
     "date": ("dates", ("day-first", "month-first"), ("with the day first", "with the month first")),
@@ -49,6 +50,7 @@ class ColumnReader:
     def __init__(self, want: Want, habits: Habits) -> None:
         self.want, self._habits = want, habits
         self._options, self._notes = habits.options, habits.notes
+        self._fractions = self._options.percent != "points"
         self._kind = want
         self._way: int | None = None
         self._units: set[str] = set()
@@ -117,7 +119,7 @@ class ColumnReader:
             return read_date(text)
         if kind == "number" and isinstance(cell, float):
             return Number(cell, cell)
-        number = read_number(text, self._options.percent == "fraction") if kind == "number" else None
+        number = read_number(text, self._fractions) if kind == "number" else None
         if number is None and (kind == "boolean" or self.want == "number"):
             truth = TRUTH.get(text.casefold())
             return None if truth is None else Number(float(truth), float(truth))
@@ -157,13 +159,15 @@ class ColumnReader:
     def _only_strays(self, kind: str, counts: Array, values: Array, words: Array) -> bool:
         """Whether the words are slips among values, and not labels like 3+ or ticket numbers."""
         share = counts[words].sum() / (counts[words].sum() + counts[values].sum())
-        if share > 0.5 and (len(values) <= 20 or len(words) > 5):
+        if share > 0.5 and len(values) < 3:
             return False
         grades = len(values) <= 12 and share >= 0.05 and counts[words].min() >= 5
-        if grades or (len(words) > 20 and share >= 0.2):
+        mostly = share > 0.5 and (len(values) <= 12 or len(words) > 5)
+        if grades or mostly or (len(words) > 20 and share >= 0.2):
             self._notes.add(
                 f"{self._cells.about(words[0])}, so the column was read as text and not as {kind}s; "
-                "if that cell means a missing value, pass it to missing=."
+                "if that cell means a missing value, pass it to missing=.",
+                topic=("text", self._cells.name),
             )
             return False
         return True
@@ -173,6 +177,13 @@ class ColumnReader:
         labels = [cells.texts[k] for k in filled[:1000]]
         if "NA" in cells.texts and all(re.fullmatch("[A-Z]{2}", label) for label in labels):
             self._notes.add(f"Took 'NA' in column {cells.name!r} as missing; text= keeps it as a label.")
+        shapes = {_DIGITS.sub("0", label) for label in labels}
+        if len(labels) > 20 and len(shapes) <= 12 and all(shape[0] == "0" for shape in shapes):
+            self._notes.add(
+                f"{cells.about(filled[0])}, which is no plain number or date, so the column was read as "
+                "labels; if it holds amounts, take out their unit.",
+                topic=("text", cells.name),
+            )
         first: dict[str, str] = {}
         for label in labels:
             if len(label) > 2 and (other := first.setdefault(folded(label), label)) != label:
@@ -206,6 +217,12 @@ class ColumnReader:
                 f"{cells.about(code)}, which looks like a code though the cells above were numbers; "
                 "pass the column's name to text= or to numbers=."
             )
+        if short := [k for k, date in enumerate(read) if isinstance(date, Date) and date.short_year]:
+            self._notes.add(
+                f"Took two-digit years, as in {quoted(cells.texts[short[0]])} in column {cells.name!r}, "
+                "to lie from 1950 to 2049; write others with four digits.",
+                topic=("years", cells.name),
+            )
         if kind in _WAYS:
             self._check_units(readings)
             self._check_ways(readings)
@@ -219,11 +236,11 @@ class ColumnReader:
             self._units.add(unit)
             if unit == "UTC":
                 self._notes.add(f"Moved the times with a zone in column {cells.name!r} to UTC.")
-            elif unit == "%" and self._options.percent == "fraction":
+            elif unit == "%" and self._options.percent is None:
                 self._notes.add(
                     f'Read 12% as 0.12 in column {cells.name!r}; percent="points" reads it as 12.'
                 )
-            bare_matters = "%" in self._units and self._options.percent == "fraction"
+            bare_matters = "%" in self._units and self._fractions
             if len(self._units if bare_matters else self._units - {""}) > 1:
                 cure = ', or pass percent="points" if 12% and 12 are the same' if bare_matters else ""
                 units = listing(sorted(unit or "none" for unit in self._units))

@@ -17,13 +17,14 @@ _FORMS = [
     re.compile(form + _TIME, re.ASCII)
     for form in (
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?P<day>\d\d?)日",
+        r"(?P<year>\d{4})年(?P<month>\d\d?)月(?:(?P<day>\d\d?)日)?",
         r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
         r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",  # 1.2.10 is a version
         rf"(?P<first>\d\d?)/(?P<next>\d\d?)/{_YEAR}",
         r"(?P<first>\d\d?)-(?P<next>\d\d?)-(?P<year>\d{4})",
         rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<name>[A-Za-z]{{3,9}})\.?,?[- /]?{_YEAR}",
         r"(?P<name>[A-Za-z]{3,9})\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})",
+        r"(?P<name>[A-Za-z]{3,9})[- ](?P<year>\d{4})",
     )
 ]
 
@@ -34,11 +35,12 @@ class Date(NamedTuple):
     day_first: datetime | None
     month_first: datetime | None
     unit: str = ""  # "UTC" if it named a time zone
+    short_year: bool = False
 
 
 def read_date(text: str) -> Date | None:
-    """Read tidy text, if it is a date. A time with a zone is moved to UTC."""
-    if not (6 <= len(text) <= 48 and text[-1] in "0123456789日MmZCT"):
+    """Read tidy text, if it is a date. A month is its first day, and a time with a zone moves to UTC."""
+    if not (6 <= len(text) <= 48 and text[-1] in "0123456789月日MmZCT"):
         return None
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if match is None:
@@ -49,8 +51,8 @@ def read_date(text: str) -> Date | None:
         one, other = _moment(parts, second, first), _moment(parts, first, second)
     else:
         month = _MONTHS.get(parts["name"].lower(), 0) if "name" in parts else int(parts["month"])
-        one = other = _moment(parts, month, int(parts["day"]))
-    return Date(one, other, "UTC" if parts["zone"] else "") if one or other else None
+        one = other = _moment(parts, month, int(parts.get("day") or 1))
+    return Date(one, other, "UTC" if parts["zone"] else "", len(parts["year"]) == 2) if one or other else None
 
 
 def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:

@@ -15,8 +15,8 @@ from whybox.files.grid import Row, Source, find_table
 from whybox.files.opening import TextFile
 from whybox.files.options import Notes, Options
 
-# On a tie the comma comes last, as it also stands in numbers and in prose.
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
+# On a tie commas come last, as they also stand in numbers and in prose.
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", "，": "full-width commas"}
 
 
 def open_delimited(file: TextFile, options: Options, notes: Notes) -> Source:

@@ -23,6 +23,7 @@ from whybox.files.words import folded, is_missing, tidy
 Row = tuple[int, list[Any]]  # a line's number and its cells: text, or floats where a file has types
 
 _TOTAL = re.compile(r"(grand )?totals?|sum|summe|gesamt(summe)?|totale|totaal|[合总總][计計]")
+_MONTH = re.compile(r"\D+\d{4}|.*月")  # as often a column's name as a value
 FOOTER_ROWS = 5
 
 
@@ -132,7 +133,7 @@ def find_table(
 
 def _is_value(cell: Any) -> bool:
     text = tidy(cell)
-    return bool(read_number(text) or read_date(text))
+    return bool(read_number(text) or (read_date(text) and not _MONTH.fullmatch(text)))
 
 
 def _find_header(top: list[Row], path: Path) -> int:

@@ -14,7 +14,7 @@ _CURRENCY = (
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<before>{_CURRENCY})(?:(?<![A-Za-z]) {{0,20}}| {{1,20}}))?(?P<inner>[-+]?)"
     r"(?P<open>\(?)(?P<digits>[0-9.,][0-9.,' ]{0,400}?)(?P<power>[eE][-+]?[0-9]{1,3})?"
-    rf" ?(?P<after>%|{_CURRENCY})?(?P<close>\)?)(?P<minus>-?)"
+    rf" ?(?P<myriad>[万萬亿億]?)(?P<after>%|{_CURRENCY})?(?P<close>\)?)(?P<minus>-?)"
 )
 _FORMS = {
     mark: re.compile(
@@ -22,6 +22,7 @@ _FORMS = {
     )
     for mark, group, lakh in ((".", ",", r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", ""))
 }
+_MYRIADS = {"万": 4, "萬": 4, "亿": 8, "億": 8}  # powers of ten
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _INFINITY = re.compile(r"[-+]?(inf|infinity)", re.IGNORECASE)
 
@@ -53,6 +54,7 @@ def read_number(text: str, fractions: bool = True) -> Number | None:
     if not digits.strip(".,"):
         return None
     power = int((parts["power"] or "e0")[1:]) - 2 * (unit == "%" and fractions)
+    power += _MYRIADS.get(parts["myriad"], 0)
     values = []
     for mark, form in _FORMS.items():
         plain = re.sub(rf"[^0-9{mark}]", "", digits).replace(",", ".") if form.fullmatch(digits) else None

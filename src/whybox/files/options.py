@@ -19,7 +19,7 @@ class Options:
     sheet: str | None = None
     decimal: str | None = None
     dates: str | None = None
-    percent: str = "fraction"
+    percent: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Options:
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (".", ",", None))
         check_choice("dates", self.dates, ("day-first", "month-first", None))
-        check_choice("percent", self.percent, ("fraction", "points"))
+        check_choice("percent", self.percent, ("fraction", "points", None))
         if self.header is not None:
             check_count("header", self.header, 0)
         mark = self.separator

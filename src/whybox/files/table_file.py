@@ -24,7 +24,7 @@ from whybox.files.opening import TextFile, archive_members, existing, first_byte
 from whybox.files.options import Notes, Options
 from whybox.files.parquet import open_parquet
 from whybox.files.words import Names, is_missing, tidy
-from whybox.files.workbooks import open_workbook
+from whybox.files.workbooks import Percentage, open_workbook
 from whybox.table.column import objects
 
 _TEXT_ONLY = ("encoding", "separator")
@@ -59,6 +59,16 @@ class TableFile:
         """The values near the top of a column, as text."""
         cells = _as_cells(self._first.columns[self._position[name]])
         return {text for text in map(tidy, set(cells)) if not is_missing(text)}
+
+    def guessed_fractions(self, name: str) -> bool:
+        """Whether a column has percentages, and nobody has said how to read them."""
+        cells = self._first.columns[self._position[name]]
+        if self._options.percent is not None or cells.dtype.kind != "O":
+            return False
+        return any(
+            isinstance(cell, Percentage) or (isinstance(cell, str) and cell.rstrip().endswith(("%", "％")))
+            for cell in cells
+        )
 
     def chunks(self, wants: Mapping[str, Want]) -> Iterator[pd.DataFrame]:
         """Some columns, a block of rows at a time. The index counts the file's rows from 0."""

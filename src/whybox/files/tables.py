@@ -11,6 +11,7 @@ from whybox.atomic import PathLike
 from whybox.errors import warn
 from whybox.files.matching import match_columns
 from whybox.files.options import Notes, Options
+from whybox.files.percentages import check_percentages
 from whybox.files.table_file import TableFile
 
 
@@ -24,7 +25,7 @@ def read_table(
     sheet: str | None = None,
     decimal: Literal[".", ","] | None = None,
     dates: Literal["day-first", "month-first"] | None = None,
-    percent: Literal["fraction", "points"] = "fraction",
+    percent: Literal["fraction", "points"] | None = None,
     missing: str | float | Iterable[str | float] = (),
     text: str | Iterable[str] = (),
     numbers: str | Iterable[str] = (),
@@ -52,8 +53,8 @@ def read_table(
         The decimal mark, where a number such as 1,234 leaves it in doubt.
     dates : {"day-first", "month-first"}, optional
         The order in a date such as 01/02/2024.
-    percent : {"fraction", "points"}
-        Whether 12% is 0.12 or 12.
+    percent : {"fraction", "points"}, optional
+        Whether 12% is 0.12 or 12. By default 0.12, unless the model's trees contradict that.
     missing : value or list, optional
         Cells that mean a missing value, beyond the usual ones.
     text, numbers : name or list, optional
@@ -89,7 +90,9 @@ def read_table(
     if model is None:
         return file.frame(dict.fromkeys(file.names))
     match = match_columns(file, model, file.names, by_position=False)
-    return file.frame(dict.fromkeys(file.names) | match.wants).rename(columns=match.names)
+    frame = file.frame(dict.fromkeys(file.names) | match.wants).rename(columns=match.names)
+    check_percentages(file, match, model, frame[list(match.names.values())])
+    return frame
 
 
 def _texts(given: Any) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,17 +19,24 @@ from whybox.files.opening import archive_members, check_unpacked
 from whybox.files.options import Notes, Options
 from whybox.files.words import folded
 
+_PERCENT = re.compile(r'^[^"]*[0#.] ?%')  # one in quotes is only a suffix
+
+
+class Percentage(float):
+    """A fraction that the sheet shows with a percent sign."""
+
 
 def open_workbook(path: Path, options: Options, notes: Notes) -> Source:
     """Read the chosen sheet, or the first that holds a table of some size."""
     check_unpacked(path, sum(archive_members(path).values()), "save the sheet as CSV")
+    points = options.percent == "points"
     with _book(path, values=False) as book:
         title = _choose(book, path, options.sheet, notes)
         formulas: set[tuple[int, int]] = set()
-        rows = _rows(book[title], path, formulas)
+        rows = _rows(book[title], path, formulas, points)
     if formulas:  # only a second reading gives their results
         with _book(path, values=True) as book:
-            rows = _rows(book[title], path, formulas)
+            rows = _rows(book[title], path, formulas, points)
     return find_table(rows, path, options.header, notes)
 
 
@@ -69,7 +77,7 @@ def _choose(book: Any, path: Path, wanted: str | None, notes: Notes) -> str:
     return chosen
 
 
-def _rows(sheet: Any, path: Path, formulas: set[tuple[int, int]]) -> list[Row]:
+def _rows(sheet: Any, path: Path, formulas: set[tuple[int, int]], points: bool) -> list[Row]:
     """Read the cells. The first reading fills ``formulas``, and the second checks their results."""
     sheet.reset_dimensions()  # the stated size is often wrong
     rows: list[Row] = []
@@ -90,7 +98,7 @@ def _rows(sheet: Any, path: Path, formulas: set[tuple[int, int]]) -> list[Row]:
                     f"Cell {cell.coordinate} of {path} is a formula that has never been calculated; "
                     "open the workbook in a spreadsheet program and save it."
                 )
-            row.append(_cell(cell))
+            row.append(_cell(cell, points))
         while row and row[-1] == "":
             row.pop()
         if row:
@@ -98,9 +106,11 @@ def _rows(sheet: Any, path: Path, formulas: set[tuple[int, int]]) -> list[Row]:
     return rows
 
 
-def _cell(cell: Any) -> Any:
+def _cell(cell: Any, points: bool) -> Any:
     """A cell as text that can be read in one way only, or as a float."""
     value = cell.value
+    if type(value) in (int, float) and _PERCENT.search(cell.number_format or ""):
+        return float(Decimal(repr(value)) * 100) if points else Percentage(value)
     if value is None or isinstance(value, float):
         return "" if value is None else value
     if isinstance(value, datetime.date):

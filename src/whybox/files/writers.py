@@ -120,7 +120,8 @@ def _workbook(path: Path) -> Iterator[Write]:
     def cell(value: Any) -> Any:
         if value is None or value is pd.NA or value != value or value == "":
             return None
-        if isinstance(value, int | float) and abs(value) < np.inf:
+        # A sheet keeps 15 digits, which would change a long id.
+        if isinstance(value, int | float) and abs(value) < (1e15 if isinstance(value, int) else np.inf):
             return value
         text = WriteOnlyCell(sheet, _UNWRITABLE.sub("\ufffd", str(value)))
         text.data_type = "s"  # not a formula or an error, however it starts
