@@ -192,13 +192,45 @@ def test_a_wide_row_keeps_its_largest_contributions_and_sums_the_rest(monkeypatc
     ("model", "expected"),
     [
         (lambda x: 100 - x, "As x goes from 1 to 19, the prediction falls from 99 to 81."),
-        (lambda x: abs(x - 12), "The prediction is highest when x is 1 (11), and lowest when it is 12 (0)."),
+        (
+            lambda x: abs(x - 12),
+            "Among the usual values, the prediction is highest when x is 1 (11), and lowest when it is 12 (0).",
+        ),
         (lambda x: 0 * x + 7, "Over the usual values of x, the prediction stays near 7 on average."),
     ],
 )
 def test_sentences(model, expected):
     effect = wb.partial_dependence(lambda X: model(X["x"]), pd.DataFrame({"x": np.arange(21)}))["x"]
     assert describe_curve(effect, format_number) == expected
+
+
+def test_sentences_claim_no_more_than_the_curve_shows():
+    X = pd.DataFrame({"x": np.geomspace(20, 20_000, 200), "c": ["rare"] + ["a", "b"] * 99 + ["a"]})
+    found = wb.partial_dependence(
+        lambda X: X["x"] + X["c"].map({"a": 0, "b": 100, "rare": 900}).astype(float), X, spacing="quantile"
+    )
+    assert re.match(r"As x goes from about [23]\d to", describe_curve(found["x"], format_number))
+    assert describe_curve(found["c"], format_number).startswith("Among the usual values, the prediction is")
+
+
+def test_no_rows_means_no_labels_that_name_one():
+    X = cube(120)[["a"]].assign(name=[f"Person{k}" for k in range(120)])
+    report = wb.report(lambda X: X["a"] + 9 * X["name"].str.len(), X, rows=0, sample_size=120)
+    assert "labels of name would single out rows" in whole(report)
+    assert "Person" not in report.to_html()
+
+
+def test_a_model_that_ranks_backwards_is_not_called_a_guess():
+    X = cube(50)[["a"]]
+    notes = " ".join(wb.report(lambda X: 1 - X["a"] / 8, X, (X["a"] > 4).astype(int)).notes)
+    assert "probably swapped" in notes
+    assert "only 50 rows" in notes
+
+
+def test_targets_of_different_sizes_count_alike_and_keep_their_digits():
+    text = words(wb.report(lambda X: np.c_[100 + X["a"] / 100, 1000 * X["b"]], cube()[["a", "b"]]))
+    assert text.count("50% of all influence") == 2
+    assert "rises from 100 to 100.08" in text
 
 
 @given(st.integers(0, 29), st.sampled_from(FEW))

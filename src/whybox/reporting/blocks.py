@@ -72,6 +72,10 @@ class Section:
     blocks: Sequence[Block]
 
 
+class Aside(str):
+    """A note for the reviewer, which goes under the provenance and not into the summary."""
+
+
 def for_reader(note: str) -> str:
     """A result's note without its last clause, if that is advice on calling the library."""
     fact, _, advice = note.rpartition("; ")

@@ -27,11 +27,15 @@ class Contributions:
     sample: Attribution
     shown: Ints  # the explained rows that go into the file
     gap: float  # the most that baseline and contributions miss the model's own prediction by
+    classes: bool  # whether the outputs are classes, and so have one unit
 
     @property
     def sizes(self) -> Floats:
         """The mean absolute contribution of each feature, averaged over outputs."""
-        return np.asarray(self.sample._mean_size(self.sample.values).mean(axis=1))
+        sizes = self.sample._mean_size(self.sample.values)
+        if not self.classes:  # or the target with the largest numbers would drown the others
+            sizes = sizes / np.where(sizes.any(axis=0), sizes.sum(axis=0), 1)
+        return np.asarray(sizes.mean(axis=1))
 
     @property
     def ranking(self) -> Ints:
@@ -75,7 +79,9 @@ def explain(study: Study) -> Contributions:
             f"The drivers rest on a sample of only {len(sample):,} rows"
             f"{'' if study.pace.fixed else ', because the model is slow'}; close ones could swap places."
         )
-    return Contributions(why, rows, why[np.searchsorted(rows, sample)], shown, gap)
+    return Contributions(
+        why, rows, why[np.searchsorted(rows, sample)], shown, gap, bool(study.predictor.classes)
+    )
 
 
 def _explainer(study: Study) -> ShapExplainer:

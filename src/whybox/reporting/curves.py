@@ -32,15 +32,18 @@ class Curves:
         self._study = study
         order = range(study.table.width) if isinstance(found, Failed) else found.ranking
         self._chosen = "first" if isinstance(found, Failed) else "most important"
-        self._names = [study.table.names[j] for j in order[:FEATURES]]
+        self._names = [name for j in order if (name := study.table.names[j]) not in study.unnamed][:FEATURES]
         # The tree kernels are many times quicker than the model's own predictions.
         self.quick = not isinstance(found, Failed) and found.why.method == "tree"
         self._cost = 0.1 if self.quick else 1.0
         self._dependence = study.attempt("Partial dependence", self._ice)
         self.dependence = None if isinstance(self._dependence, Failed) else self._dependence
-        self.sentences = {
-            name: describe_curve(effect, study.number) for name, effect in (self.dependence or {}).items()
-        }
+        said = study.attempt("The sentences on each feature", self._sentences)
+        self.sentences = {} if isinstance(said, Failed) else said
+
+    def _sentences(self) -> dict[str, str]:
+        effects = (self.dependence or {}).items()
+        return {name: describe_curve(effect, self._study.number) for name, effect in effects}
 
     def _ice(self) -> Effects:
         study = self._study
@@ -68,7 +71,7 @@ class Curves:
         blocks: list[Block] = [part for part in made if isinstance(part, Failed)]
         if results := [part for part in made if not isinstance(part, Failed)]:
             blocks += [self._card(name, [result[name] for result in results]) for name in self._names]
-        if study.table.width > 1:
+        if len(self._names) > 1 and len(study.table) > 1:
             pairs = study.attempt("The interactions", self._interactions)
             blocks.append(
                 Group("The strongest interactions", [pairs] if isinstance(pairs, Failed) else pairs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from whybox.reporting.contributions import Contributions
 from whybox.reporting.study import Study
 from whybox.results.effects import Effects
 from whybox.results.importance import Importance
-from whybox.results.rules import percent
+from whybox.results.rule import percent
 from whybox.table import format_number
 
 IN_SUMMARY, IN_PLOTS, IN_TABLE = 5, 12, 20
@@ -54,6 +54,9 @@ def section(study: Study, found: Contributions | Failed, curves: Effects | None)
         if not found.sizes.any():
             study.warnings.append("No feature moves the prediction on these rows.")
         why = found.sample
+        if study.unnamed:  # a feature that owns no column is drawn without values
+            hidden = np.isin(why._table.names, study.unnamed)
+            why = replace(why, _of_column=np.where(hidden, -1, why._of_column))
         methods["SHAP"] = why.importance()
         plots = [study.picture(partial(why.plot, "bar", top=IN_PLOTS))]
         for k, output in enumerate(study.outputs):

@@ -9,10 +9,16 @@ from sklearn import metrics
 
 from whybox.arrays import Floats
 from whybox.errors import listing
-from whybox.reporting.study import Study
-from whybox.results.rules import percent
+from whybox.reporting.study import Study, some_rows
+from whybox.results.rule import percent
 from whybox.surrogates.outcomes import Z95, Outcomes
 from whybox.table import format_number
+
+PERFECT = 0.999
+_TOO_GOOD = (
+    "The model is all but perfect on these rows. Check that it was not trained on them, and that no feature "
+    "gives the outcome away."
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ def opening(study: Study) -> str:
     else:
         names = ", ".join(f"“{output}”" for output in study.outputs)
         what = f"the {predictor.units} of each of {names}" if predictor.classes else names
-    rows = f"{len(study.table):,} rows"
+    rows = some_rows(len(study.table))
     if study.table is not study.whole:
         rows = f"a sample of {len(study.table):,} of the {len(study.whole):,} rows"
     text = (
@@ -78,6 +84,8 @@ def _of_classes(study: Study, outcomes: Outcomes) -> list[Measure]:
         return [*_of_two(study, outcomes.values[:, 0], study.predictions[:, 0], label, probability), right]
     if accuracy <= commonest:
         study.warnings.append("The model is right no more often than always naming the commonest class.")
+    elif accuracy > PERFECT:
+        study.warnings.append(_TOO_GOOD)
     present = np.unique(codes)
     recalls = [float(np.mean(chances[codes == code].argmax(axis=1) == code)) for code in present]
     weakest = f"“{outcomes.classes[present[np.argmin(recalls)]]}”, with {percent(min(recalls))}"
@@ -100,15 +108,18 @@ def _of_two(study: Study, hits: Floats, scores: Floats, label: str, probability:
         auc = float(metrics.roc_auc_score(hits, scores))
         meaning = f"How often a “{label}” row scores above another. Guessing gives 0.5, and 1 is perfect."
         found.append(Measure("AUC", f"{auc:.3f}", meaning))
-        if auc < 0.55:
+        luck = Z95 * np.sqrt(
+            (len(hits) + 1) / (12 * hits.sum() * (1 - hits).sum())
+        )  # how far guessing strays
+        if auc < 0.5 - max(luck, 0.05):
             study.warnings.append(
-                f"With an AUC of {auc:.2f}, the model is little or no better than guessing."
+                f"With an AUC of {auc:.2f}, the model ranks the rows backwards. Its classes are "
+                "probably swapped, and every direction in this report with them."
             )
-        elif auc > 0.999:
-            study.warnings.append(
-                "The model is all but perfect on these rows. Check that it was not trained on them, and that "
-                "no feature gives the outcome away."
-            )
+        elif auc < 0.5 + max(luck, 0.05):
+            study.warnings.append(f"With an AUC of {auc:.2f}, the model is not clearly better than guessing.")
+        elif auc > PERFECT:
+            study.warnings.append(_TOO_GOOD)
     else:
         study.warnings.append(
             "All of the outcomes are of one class, so the model's ranking cannot be judged."
@@ -117,14 +128,21 @@ def _of_two(study: Study, hits: Floats, scores: Floats, label: str, probability:
         return [*found, Measure(f"Share of “{label}”", percent(rate), "Among the observed outcomes.")]
     mean = float(scores.mean())
     found.append(Measure(f"Share of “{label}”", percent(rate), f"The model expects {percent(mean)}."))
-    plain = f"Lower is better. One probability for every row gives {rate * (1 - rate):.3f}."
-    found.append(Measure("Brier score", f"{np.mean((scores - hits) ** 2):.3f}", plain))
+    flat = rate * (1 - rate)
+    decimals = 3 if flat > 0.02 else 5
+    plain = f"Lower is better. One probability for every row gives {flat:.{decimals}f}."
+    brier = float(np.mean((scores - hits) ** 2))
+    found.append(Measure("Brier score", f"{brier:.{decimals}f}", plain))
     if abs(mean - rate) > max(
         1.5 * Z95 * np.sqrt(np.var(scores - hits) / len(hits)), 0.1 * min(rate, 1 - rate)
     ):
         study.warnings.append(
             f"The model expects {percent(mean)} “{label}” but {percent(rate)} were observed, so its "
             "probabilities should not be taken at face value."
+        )
+    elif brier >= flat > 0:
+        study.warnings.append(
+            "The model's probabilities are no closer to the outcomes than one for every row."
         )
     return found
 
@@ -138,6 +156,8 @@ def _of_numbers(study: Study, outcomes: Outcomes) -> list[Measure]:
             meaning = "The share of the variation that the model accounts for; 1 is perfect."
             found.append(Measure(f"R²{of}", f"{r2:.3f}", meaning))
             poor += [output] * bool(r2 <= 0)
+            if r2 > PERFECT:
+                study.warnings.append(_TOO_GOOD)
         meaning = f"The mean absolute error. The mean outcome is {format_number(seen.mean(), 3)}."
         found.append(Measure(f"Typical error{of}", format_number(np.abs(errors).mean(), 3), meaning))
         if len(study.outputs) == 1:

@@ -7,7 +7,7 @@ import inspect
 import pickle
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
@@ -25,13 +25,15 @@ from whybox.version import __version__
 _LIBRARIES = "numpy scipy pandas polars sklearn xgboost lightgbm catboost torch numba matplotlib".split()
 
 
-def section(study: Study, found: Contributions | Failed, embedded: int) -> Section:
+def section(study: Study, found: Contributions | Failed, embedded: int, asides: Sequence[str]) -> Section:
     """Checks, methods and sample sizes, and what the report was made from."""
     blocks: list[Block] = [
         Group("Checks", [found if isinstance(found, Failed) else _checks(study, found)]),
         Group("Methods and samples", _methods(study)),
         Group("What it was made from", [study.attempt("The provenance", lambda: _sources(study, embedded))]),
     ]
+    if asides:
+        blocks.append(Group("How the data was read", [Words(aside) for aside in asides]))
     return Section(
         "checks", "Checks and provenance", "For a reviewer who wants to verify or repeat it.", blocks
     )

@@ -16,7 +16,7 @@ from whybox.errors import WhyboxError, WhyboxWarning, check_count, warn
 from whybox.model import Output
 from whybox.model.calls import trained_columns
 from whybox.reporting import contributions, curves, drivers, page, performance, provenance, rows, rules
-from whybox.reporting.blocks import Failed
+from whybox.reporting.blocks import Aside, Failed
 from whybox.reporting.study import Options, Study
 from whybox.running import kernel_threads
 from whybox.table import Table, align
@@ -147,13 +147,14 @@ def report(
         n_jobs=n_jobs,
         progress=progress,
     )
+    notes = [notes] if isinstance(notes, str) else list(notes)
     study = Study(model, table, y, labels, options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", WhyboxWarning)
-        content = _content(study)
+        content = _content(study, [note for note in notes if isinstance(note, Aside)])
     for category, message in dict.fromkeys((one.category, str(one.message)) for one in caught):
         if category is WhyboxWarning:
-            study.warnings.append(message)
+            study.warnings.append(study.discreet(message))
             warn(message)
         else:
             warnings.warn(message, category, stacklevel=2)
@@ -161,18 +162,18 @@ def report(
     about = study.about() if len(study.outputs) == 1 else "predictions"
     title = f"What drives the {about}" if title is None else str(title)
     found = tuple(dict.fromkeys(study.warnings))
-    content |= {"title": title, "notes": [notes] if isinstance(notes, str) else notes, "warnings": found}
+    content |= {"title": title, "notes": [n for n in notes if not isinstance(n, Aside)], "warnings": found}
     return Report(title=title, notes=found, _html=page.render(content))
 
 
-def _content(study: Study) -> dict[str, Any]:
+def _content(study: Study, asides: Sequence[str]) -> dict[str, Any]:
     measures = study.attempt("The model's score", lambda: performance.measures(study))
     found = study.attempt("Each row's contributions", lambda: contributions.explain(study))
     effects = curves.Curves(study, found)
     sections = [drivers.section(study, found, effects.dependence), effects.section()]
     sections.append(rules.section(study, effects.quick))
     lookup, data = rows.section(study, found)
-    sections += [lookup, provenance.section(study, found, len(data["ids"]) if data else 0)]
+    sections += [lookup, provenance.section(study, found, len(data["ids"]) if data else 0, asides)]
     return {
         "opening": performance.opening(study),
         "measures": measures,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ import numpy as np
 from whybox.decisions.screening import screening_rules
 from whybox.reporting.blocks import Block, Cell, Failed, Group, Section, Sheet, Words, for_reader
 from whybox.reporting.study import Study
-from whybox.results.rules import Rule, percent
+from whybox.results.rule import Rule, percent
 from whybox.surrogates.tree import POOR_R2, surrogate_tree
 
 ROWS = 50_000
+_CONFIRMED = (
+    "A rule is confirmed if its outcomes stand out by more than the search for rules would find in noise. "
+    "That asks more than a 95% interval that misses the overall figure."
+)
 
 
 def section(study: Study, quick: bool) -> Section:
@@ -28,7 +33,10 @@ def section(study: Study, quick: bool) -> Section:
 
 
 def _keywords(study: Study) -> dict[str, Any]:
-    return {**study.keywords, "exclude": list(study.options.exclude) or None}
+    return {
+        **study.keywords,
+        "exclude": list(dict.fromkeys([*study.options.exclude, *study.unnamed])) or None,
+    }
 
 
 def _screening(study: Study, quick: bool) -> list[Block]:
@@ -44,7 +52,15 @@ def _screening(study: Study, quick: bool) -> list[Block]:
         blocks.append(Group(heading[0].upper() + heading[1:], [sheet]))
     if not len(found):
         blocks.append(Words("No rule stands out in these rows."))
-    return [*blocks, *(Words(for_reader(note), small=True) for note in found.notes)]
+    if y is not None and not all(rule.confirmed for rule in found):
+        blocks.append(Words(_CONFIRMED, small=True))
+    return [*blocks, *_remarks(study, found.notes)]
+
+
+def _remarks(study: Study, notes: Sequence[str]) -> list[Block]:
+    """The notes that the provenance does not have already."""
+    told = {note for step in study.steps for note in step[3]}
+    return [Words(note, small=True) for note in map(for_reader, notes) if note not in told]
 
 
 def _header(rule: Rule) -> list[str | Cell]:
@@ -101,5 +117,5 @@ def _tree(study: Study) -> list[Block]:
         *([Words(" ".join(tree._quality()))] if isinstance(diagram, Failed) else []),
         diagram,
         Sheet(("When", "The tree predicts", "Held out"), list(tree._leaf_lines())),
-        *(Words(for_reader(note), small=True) for note in tree.notes),
+        *_remarks(study, tree.notes),
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from whybox.arrays import Array, Floats, Ints
 from whybox.results.base import quantity
 from whybox.results.effect import Effect
-from whybox.results.rules import percent
+from whybox.results.rule import percent
 from whybox.table import format_value
 
 TAIL = 0.05  # of the rows at each end, where a curve rests on little data
@@ -29,7 +29,10 @@ def describe_curve(effect: Effect, number: Callable[[float], str]) -> str:
         values = effect.values[kept, k]
         grid = effect.grid[0][kept]
         points = [f"“{format_value(point)}”" for point in grid] if labelled else _rounded(grid)
-        sentences.append(_shape(name, about, values, points, labelled, number))
+        # What is highest among the kept points need not be highest of all.
+        others = len(kept) < len(effect.counts) and np.ptp(effect.values[:, k]) > np.ptp(values)
+        partial = others or effect.counts.sum() + effect.missing_count < 0.999 * effect._total
+        sentences.append(_shape(name, about, values, points, labelled, number, bool(partial)))
     if effect.missing is not None and effect.missing_count:
         share = percent(effect.missing_count / effect._total)
         subject = "it" if sentences else about
@@ -44,9 +47,14 @@ def _rounded(grid: Array) -> list[str]:
     if grid.dtype.kind == "M":
         days = np.ptp(grid) > np.timedelta64(10, "D")
         return [format_value(point) for point in (grid.astype("datetime64[D]") if days else grid)]
+    if grid.dtype.kind == "m":
+        days = np.ptp(grid) > np.timedelta64(10, "D")
+        return [format_value(point) for point in (grid.astype("timedelta64[D]") if days else grid)]
     span = float(grid.max()) - float(grid.min())
     decimals = 1 - math.floor(math.log10(span / 2)) if 0 < span < math.inf else 12
     near = [round(float(point), decimals) for point in grid]
+    if grid.min() > 0:  # in a skewed column, 20 must not become "about 0"
+        near = [round(float(x), max(decimals, 1 - math.floor(math.log10(x)))) for x in grid]
     return ["about " * bool(a != b) + format_value(a, 12) for a, b in zip(near, grid.tolist(), strict=True)]
 
 
@@ -62,7 +70,13 @@ def _central(counts: Floats) -> Ints:
 
 
 def _shape(
-    name: str, about: str, values: Floats, points: list[str], labelled: bool, number: Callable[[float], str]
+    name: str,
+    about: str,
+    values: Floats,
+    points: list[str],
+    labelled: bool,
+    number: Callable[[float], str],
+    partial: bool,
 ) -> str:
     low, high = int(values.argmin()), int(values.argmax())
     if number(values[low]) == number(values[high]):
@@ -73,7 +87,8 @@ def _shape(
             f"As {name} goes from {points[0]} to {points[-1]}, {about} {'rises' if change > 0 else 'falls'} "
             f"from {number(values[0])} to {number(values[-1])}."
         )
+    subject = f"Among the usual values, {about}" if partial else f"T{about[1:]}"
     return (
-        f"T{about[1:]} is highest when {name} is {points[high]} ({number(values[high])}), "
+        f"{subject} is highest when {name} is {points[high]} ({number(values[high])}), "
         f"and lowest when it is {points[low]} ({number(values[low])})."
     )

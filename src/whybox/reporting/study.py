@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,13 +17,15 @@ from whybox.reporting import figures
 from whybox.reporting.blocks import Failed, Picture, for_reader
 from whybox.reporting.pace import Pace
 from whybox.results.base import quantity
-from whybox.results.rules import percent
+from whybox.results.rule import percent
 from whybox.surrogates.outcomes import Outcomes
 from whybox.table import Table, as_target, format_number
+from whybox.table.column import Column
 
 Made = TypeVar("Made")
 
 MOST_OUTPUTS = 8
+FEW_ROWS = 100
 _QUOTED_CELLS = re.compile(r"the row \(.*\)|the value .*(?= in column)|\(\w+Error: .*\)|\w+Error: .*")
 
 
@@ -64,6 +67,14 @@ class Study:
         self.predictions = self.all_predictions[:, self.predictor.selected]
         self.outcomes = None if self.y is None else Outcomes.of(self.y, self.table, self.predictor)
         self.record("Predictions", "the model's own", count)
+        self.unnamed = () if options.rows else _personal(self.table)  # features whose labels stay out
+        if self.unnamed:
+            self.warnings.append(
+                f"The labels of {', '.join(self.unnamed)} would single out rows, "
+                "so plots and rules leave them out."
+            )
+        if len(whole) < FEW_ROWS:
+            self.warnings.append(f"With only {some_rows(len(whole))}, every figure here is rough.")
 
     def _limit_outputs(self) -> None:
         chosen = np.array(self.predictor.selected)
@@ -96,7 +107,16 @@ class Study:
 
     def number(self, value: float) -> str:
         """A prediction in words."""
-        return percent(value) if self.predictor.units == "probability" else format_number(value, 3)
+        if self.predictor.units == "probability":
+            return percent(value)
+        return format_number(value, self._digits)
+
+    @cached_property
+    def _digits(self) -> int:
+        """Enough to tell apart predictions that vary little beside their size."""
+        spans = np.ptp(self.predictions, axis=0)
+        ratio = (np.abs(self.predictions).max(axis=0) / np.where(spans, spans, np.inf)).max()
+        return min(9, 3 + int(np.log10(max(1.0, ratio))))
 
     def sample(self, size: int) -> Ints:
         """Positions of a seeded sample. A smaller one lies within a larger."""
@@ -116,10 +136,15 @@ class Study:
             return make()
         except Exception as error:
             reason = str(error) if isinstance(error, WhyboxError) else f"{first_line(error)}."
-            if not self.options.rows:  # a message can quote the user's cells
-                reason = _QUOTED_CELLS.sub("[withheld, as this file holds no rows]", reason)
-            self.warnings.append(f"{what} could not be made. {reason}")
+            reason = self.discreet(reason)
+            self.warnings.append(f"{what} could not be made. {for_reader(reason)}")
             return Failed(what, reason)
+
+    def discreet(self, message: str) -> str:
+        """A message without the cells that it quotes, if the file is to hold no rows."""
+        if self.options.rows:
+            return message
+        return _QUOTED_CELLS.sub("[withheld, as this file holds no rows]", message)
 
     def picture(
         self,
@@ -133,3 +158,19 @@ class Study:
         self._pictures += 1
         made = self.attempt("A plot", lambda: figures.picture(draw, str(self._pictures), width, height))
         return replace(made, heading=heading) if heading and isinstance(made, Picture) else made
+
+
+def some_rows(count: int) -> str:
+    """A number of rows in words."""
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
+def _personal(table: Table) -> tuple[str, ...]:
+    """The features, such as names, in which most labelled rows share their label with at most one other."""
+
+    def singles_out(column: Column) -> bool:
+        counts = np.unique(column.numbers[~column.missing], return_counts=True)[1]
+        return len(counts) > 5 and 2 * counts[counts <= 2].sum() > counts.sum()
+
+    columns = (table.column(j) for j in range(table.width))
+    return tuple(column.name for column in columns if column.kind == "category" and singles_out(column))
