@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -96,6 +97,7 @@ def test_explain_writes_a_page_with_or_without_rows():
     assert "<svg" in page
     assert 'class="failed"' not in page
     assert "00017" not in page
+    assert page.index("rarer class") > page.index('id="checks"')  # guesses are for the reviewer
 
 
 def test_explain_trains_on_what_is_fit_and_explains_other_rows(reported):
@@ -183,6 +185,7 @@ def test_reasons_in_parts_equal_the_librarys(monkeypatch):
     X, y, model = loans()
     X[y == "good"].to_csv("approved.tsv", sep="\t", index=False)
     line = "reasons loans.csv --model model.txt --classes good,bad --adverse high --background approved.tsv"
+    line += " --positive bad"
     run(line, "--top", "2", "--exclude", "age", "--wording", "income", "=Earns {value}", "--out", "r.parquet")
     why = wb.shap_values(wb.Model(model, classes=["good", "bad"]), X, background=X[y == "good"])
     expected = wb.reason_codes(
@@ -191,6 +194,50 @@ def test_reasons_in_parts_equal_the_librarys(monkeypatch):
     pd.testing.assert_frame_equal(
         pd.read_parquet("r.parquet"), expected.assign(row=expected["row"] + 1), False
     )
+
+
+def test_reasons_for_declined_rows_are_not_about_their_rarer_class():
+    X, y, _ = loans()
+    X.assign(Bad=(y == "bad").astype(int))[(y == "bad") | (X.index < 30)].to_csv("declined.csv", index=False)
+    run("reasons declined.csv --model model.txt --target Bad --adverse high --background loans.csv")
+    assert set(pd.read_csv("reasons.csv")["output"]) == {1}
+
+
+def test_classes_that_the_predictions_contradict_are_pointed_out():
+    line = "shap loans.csv --model model.txt --target Status --background cover --classes"
+    assert "pass --classes good,bad" in run(line, "bad,good").stderr
+    assert "swapped" not in run(line, "good,bad").stderr
+
+
+def test_an_id_keeps_its_name_and_digits():
+    ids = 10**17 + np.arange(600)
+    loans()[0].assign(prediction=ids).to_parquet("long.parquet")
+    run("shap long.parquet --model model.txt --background cover --id prediction --out long.xlsx")
+    found = pd.read_excel("long.xlsx", dtype=str)
+    assert found["prediction"].tolist() == list(map(str, ids))
+    assert list(found)[-1] == "prediction_"
+
+
+@pytest.mark.parametrize("data", ["rates.csv", "rates.xlsx"])
+@pytest.mark.parametrize("unit", [1, 100])
+def test_trees_show_whether_they_want_percentages_as_points(data, unit):
+    X = pd.DataFrame({"rate": np.arange(5, 35) / 100 * unit})
+    model = xgboost.XGBRegressor(n_estimators=5).fit(X, np.arange(30))
+    model.save_model("rates.json")
+    Path("rates.csv").write_text("rate\n" + "".join(f"{k}%\n" for k in range(5, 35)))
+    with pd.ExcelWriter("rates.xlsx") as book:
+        (X / unit).to_excel(book, index=False)
+        for cell in book.sheets["Sheet1"]["A"]:
+            cell.number_format = "0.0%"
+    line = f"shap {data} --model rates.json"
+    if unit == 100:
+        assert "pass --percent points" in run(line, code=1).stderr
+        with pytest.raises(wb.WhyboxError, match="has percentages"), warnings.catch_warnings(action="ignore"):
+            wb.read_table(data, model=model)
+        run(line, "--percent", "fraction")
+        line += " --percent points"
+    run(line)
+    np.testing.assert_allclose(pd.read_csv("shap.csv")["prediction"], model.predict(X), rtol=1e-5)
 
 
 def test_rules_are_printed_and_written():
@@ -219,6 +266,10 @@ def test_rules_are_printed_and_written():
         ("shap loans.csv --model model.txt --out shap.json", "end it in .csv"),
         ("shap loans.csv --model model.txt --sheet x", "--sheet does not apply"),
         ("shap loans.csv --model model.txt --background-size few", "--background-size few cannot be used"),
+        (
+            "reasons loans.csv --model model.txt --target Status --adverse high",
+            "--positive one of 'good', 'bad'",
+        ),
         ("shap loans.csv --model builtins:len", "returned shape"),
         (
             "reasons loans.csv --model loan_scoring:three --adverse high --background-size 1",
@@ -254,12 +305,12 @@ def test_a_run_that_fails_midway_keeps_the_old_file(monkeypatch, out, fault):
         Path("loans.csv").write_text(Path("loans.csv").read_text() + "ten,rent,1,1,no,1,bad,1\n")
     wide, before = streaming._wide, sorted(os.listdir())
 
-    def stopping(why):
+    def stopping(why, taken):
         if fault.startswith("SIG") and why.index[0] > 200:
             signal.raise_signal(getattr(signal, fault))
         if fault == "full disk":  # only now, as compiled kernels are written before
             resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, allowed[1]))
-        return wide(why)
+        return wide(why, taken)
 
     monkeypatch.setattr(streaming, "_wide", stopping)
     allowed = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from whybox.attribution.shap import ShapExplainer
+from whybox.attribution.wide import wide_names, wide_numbers
 from whybox.errors import WhyboxError, first_line, listing, require, suggestion
 from whybox.model.calls import trained_columns
+from whybox.table.transit import conform
 
 __all__ = ["shap_values"]
 
@@ -66,14 +68,15 @@ def shap_values(explainer: ShapExplainer, frame: Any, *, ids: str | Sequence[str
             f"frame is a {type(frame).__name__} of {library}; pass a Dask or Spark SQL data frame, "
             "or call explainer(frame) for rows that fit in memory."
         )
-    carried = [ids] if isinstance(ids, str) else list(dict.fromkeys(ids))
+    many = isinstance(ids, Iterable) and not isinstance(ids, str)
+    carried: list[Any] = list(dict.fromkeys(ids)) if many else [] if ids is None else [ids]
     known = list(frame.columns)
     for name in carried:
         if name not in known:
             raise WhyboxError(f"The frame has no id column {name!r}; {suggestion(name, known)}")
     inputs = _input_columns(explainer, known, carried)
     if explainer._prepared is None:
-        explainer(_first_rows(frame, inputs, spark))
+        explainer(conform(_first_rows(frame, inputs, spark), None))
     job = _Job.of(explainer, inputs, carried)
     return (_on_spark if spark else _on_dask)(job, _pack(explainer, spark), frame)
 
@@ -121,28 +124,19 @@ class _Job:
     inputs: list[Any]
     ids: list[str]
     columns: list[str]
-    estimated: bool
 
     @classmethod
     def of(cls, explainer: ShapExplainer, inputs: list[Any], ids: list[str]) -> _Job:
         example = explainer._ready().example
         own = dict(zip(example.names, map(str, inputs), strict=True))
         features = [own.get(name, name) for name in explainer.features]
-        estimated = explainer.method not in ("tree", "linear", "exact")
-        taken, names = {*features, *ids}, list(features)
-        for name in ["baseline", "prediction", *(f"{name}_std_error" for name in features if estimated)]:
-            while name in taken:
-                name += "_"
-            taken.add(name)
-            names.append(name)
-        if len(explainer.outputs) > 1:
-            names = [f"{name}[{output}]" for name in names for output in explainer.outputs]
+        names = wide_names(features, explainer.outputs, explainer.method, ids)
         if both := [name for name in ids if name in names]:
             raise WhyboxError(
                 f"The id column {listing(both)} is also a feature, whose contributions take that name; "
                 "copy it to a column of another name, and pass that as the id."
             )
-        return cls(inputs, ids, names, estimated)
+        return cls(inputs, ids, names)
 
     def frame(self, rows: Any, numbers: Any) -> Any:
         import pandas as pd
@@ -156,12 +150,11 @@ class _Job:
         if not len(rows):
             return self.frame(rows, np.empty((0, len(self.columns))))
         explainer = _unpack(*packed)
-        X = rows[self.inputs]
+        like = explainer._specimen
+        X = conform(rows[self.inputs], like.native if like.library == "pandas" else None)
         with _one_thread():
-            why = explainer(X if explainer._ready().example.named else X.to_numpy(), n_jobs=1, progress=False)
-        parts = [why.values, np.broadcast_to(why.baseline, why.prediction.shape), why.prediction]
-        parts += [why.std_error] * self.estimated
-        return self.frame(rows, np.hstack([part.reshape(len(rows), -1) for part in parts]))
+            why = explainer(X if like.named else X.to_numpy(), n_jobs=1, progress=False)
+        return self.frame(rows, wide_numbers(why))
 
 
 def _on_dask(job: _Job, packed: tuple[str, bytes], frame: Any) -> Any:
@@ -181,7 +174,7 @@ def _on_spark(job: _Job, packed: tuple[str, bytes], frame: Any) -> Any:
     fields = [frame.schema[name] for name in job.ids]
     fields += [types.StructField(name, types.DoubleType()) for name in job.columns]
     needed = list(dict.fromkeys([*job.ids, *job.inputs]))
-    plain = _Job(job.inputs, [], job.columns, job.estimated)
+    plain = _Job(job.inputs, [], job.columns)
 
     def explain(batches: Iterable[Any]) -> Iterator[Any]:
         import pyarrow as pa

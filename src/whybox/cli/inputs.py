@@ -15,6 +15,7 @@ from whybox.errors import WhyboxError, listing
 from whybox.files.columns import Want
 from whybox.files.matching import Match, find_columns, match_columns
 from whybox.files.models import load_model
+from whybox.files.percentages import check_percentages
 from whybox.files.table_file import TableFile
 from whybox.files.words import Names
 from whybox.model.calls import trained_columns
@@ -74,6 +75,10 @@ class Inputs:
         frame = frame.set_axis(frame.index + 1)
         y, ids = (None if name is None else frame[name] for name in (self.target, self.id))
         return Rows(frame[list(self.match.names)].rename(columns=self.match.names), y, ids)
+
+    def check(self, rows: Rows) -> None:
+        """Let the model judge how the file was read."""
+        check_percentages(self.file, self.match, self.model, rows.X)
 
     def reopened(self) -> TableFile:
         return TableFile(self.request.data, self.request.reading, self.request.file_notes, whole=False)

@@ -31,7 +31,9 @@ def with_target(rows: Rows, request: Request, *, say: bool) -> Rows:
     if not known.any():
         raise WhyboxError(f"The target {name!r} is empty; name a column that holds the outcomes.")
     if say and not known.all():
-        request.notes.add(f"Left out the rows that have no {name!r}: {(~known).sum():,} of {len(known):,}.")
+        request.headlines.add(
+            f"Left out the rows that have no {name!r}: {(~known).sum():,} of {len(known):,}."
+        )
     rows = rows.take(known)
     assert rows.y is not None
     if rows.y.dtype.kind in "Mm":
@@ -149,18 +151,24 @@ def _as_in_file(classes: list[Any], model: Any, table: Table, y: pd.Series, requ
     labels, known = _labels(y), Labels(classes)
     found = {known.find(label): label for label in labels}
     direct = None not in found and len(found) == len(labels)
-    # Not even "yes" is sure to be class 1, so for words the predictions have the first say.
-    if classes == list(range(len(labels))) and (not direct or isinstance(labels[0], str)):
+    order = None
+    if len(classes) == len(labels):
         rows = sample_rows(len(y), COMPARED_ROWS, request.seed)
         chances = Predictor(Model(model, classes=classes), table, output=classes)(table.take(rows))
-        if (order := _by_predictions(chances, y.iloc[rows], labels)) is not None:
-            pairs = ", ".join(f"{k} for {label!r}" for k, label in enumerate(order))
-            request.notes.add(
-                f"By its predictions, the model has class {pairs}; --classes names them in order."
-            )
-            return order
+        order = _by_predictions(chances, y.iloc[rows], labels)
+    # Not even "yes" is sure to be class 1, so for words the predictions have the first say.
+    if order and classes == list(range(len(labels))) and (not direct or isinstance(labels[0], str)):
+        pairs = ", ".join(f"{k} for {label!r}" for k, label in enumerate(order))
+        request.notes.add(f"By its predictions, the model has class {pairs}; --classes names them in order.")
+        return order
     if direct:
-        return [found.get(label, label) for label in classes]
+        named = [found.get(label, label) for label in classes]
+        if order and order != named:
+            request.notes.add(
+                f"The classes look swapped, as the model's {listing(named)} are likeliest where "
+                f"{y.name!r} is {listing(order)}; if so, pass --classes {','.join(map(str, order))}."
+            )
+        return named
     strange = [label for label in labels if known.find(label) is None] or labels
     cure = f"correct it, or name the model's {len(classes)} classes in order with --classes"
     raise WhyboxError(
@@ -209,3 +217,15 @@ def choose_output(classes: Sequence[Any] | None, y: pd.Series | None, request: R
         "--positive names the other."
     )
     return label
+
+
+def adverse_output(classes: Sequence[Any] | None, y: pd.Series | None, request: Request) -> Any:
+    """The class that ``--adverse`` is about. It is not guessed, since a wrong one inverts every reason.
+
+    In a file of declined applicants, the rarer class is the good one.
+    """
+    if classes is None or request.positive is not None:
+        return choose_output(classes, y, request)
+    if list(classes) != [0, 1]:
+        raise WhyboxError(f"--adverse is about one class; pass --positive one of {listing(classes)}.")
+    return choose_output(classes, None, request)

@@ -40,6 +40,8 @@ class Request:
     jobs: int | None = None
     quiet: bool = False
     reading: Options = field(default_factory=Options)
+    # Those for a report's summary, those for its reviewer, and those that may quote a file's cells.
+    headlines: Notes = field(default_factory=lambda: Notes(note))
     notes: Notes = field(default_factory=lambda: Notes(note))
     file_notes: Notes = field(default_factory=lambda: Notes(note))
 
@@ -116,7 +118,7 @@ def model_options(*, required: bool) -> Decorator:
         click.option(
             "--task", type=click.Choice(["classification", "regression"]), help="Guessed if not given."
         ),
-        click.option("--positive", metavar="CLASS", help="The class to explain. Default: the rarer of two."),
+        click.option("--positive", metavar="CLASS", help="The class to explain. Guessed if there are two."),
         click.option(
             "--classes",
             metavar="A,B",
@@ -162,7 +164,6 @@ reading_options = _together(
     click.option(
         "--percent",
         type=click.Choice(["fraction", "points"]),
-        default="fraction",
         help="Whether 12% is 0.12, the default, or 12.",
     ),
     click.option(

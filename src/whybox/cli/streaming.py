@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from whybox.arrays import batches
 from whybox.attribution.shap import ShapExplainer
+from whybox.attribution.wide import unused, wide_names, wide_numbers
 from whybox.cli.inputs import Inputs, Rows, features
-from whybox.cli.outcomes import choose_output, name_outputs, with_target
+from whybox.cli.outcomes import adverse_output, choose_output, name_outputs, with_target
 from whybox.cli.request import Request
 from whybox.decisions.reasons import reason_codes
 from whybox.errors import WhyboxError, listing
@@ -28,7 +29,8 @@ SLOW_ROWS = 20  # explained at a time where the model must be called, so that th
 
 def shap(request: Request, settings: Mapping[str, Any]) -> None:
     """Write a row of contributions for each row."""
-    _Stream(request, settings).write(_wide)
+    stream = _Stream(request, settings, choose_output)
+    stream.write(partial(_wide, taken=[stream.label]))
 
 
 def reasons(
@@ -41,10 +43,13 @@ def reasons(
     wording: Mapping[str, str],
 ) -> None:
     """Write a line for each reason."""
-    stream = _Stream(request, settings)
+    stream = _Stream(request, settings, adverse_output)
     if len(stream.explainer.outputs) > 1:
         outputs = listing(stream.explainer.outputs)
-        raise WhyboxError(f"Reasons are about one of the model's outputs; pass --positive one of {outputs}.")
+        raise WhyboxError(
+            f"Reasons are about one number, but the model gives {outputs}; pass --positive and --classes if "
+            "they are probabilities of classes, or give a function that returns one."
+        )
     if request.background is None:
         request.notes.add(
             "The rows are compared with one another, so a fault that they share is no one's reason; "
@@ -63,11 +68,11 @@ def reasons(
 class _Stream:
     """An explainer that is prepared for a file, and the file's rows in parts."""
 
-    def __init__(self, request: Request, settings: Mapping[str, Any]) -> None:
+    def __init__(self, request: Request, settings: Mapping[str, Any], choose: Callable[..., Any]) -> None:
         check_format(str(request.out))
         self.request = request
         self.inputs = inputs = Inputs(request, whole=False)
-        self.count = inputs.file.rows
+        self.count, self.label = inputs.file.rows, inputs.id or "row"
         size = settings["background_size"]
         background = inputs.background(inputs.match, size)
         if background is None or inputs.target is not None:
@@ -92,12 +97,13 @@ class _Stream:
                     f"{inputs.file.path} has fewer than {FEWEST_OWN_ROWS} rows, too few to compare with one "
                     "another; pass --background a file of typical rows, such as the training data."
                 )
+        inputs.check(self.first)
         known = self.first if self.first.y is None else with_target(self.first, request, say=False)
         model, classes = name_outputs(inputs.model, known, request)
         self.explainer = ShapExplainer(
             model,
             background,
-            output=choose_output(classes, known.y, request),
+            output=choose(classes, known.y, request),
             random_state=request.seed,
             n_jobs=request.jobs,
             **settings,
@@ -120,9 +126,8 @@ class _Stream:
         ):
             for rows in self._rows():
                 lines = layout(self.explainer(rows.X, progress=False))
-                label = self.inputs.id if self.inputs.id is not None else "row"
                 labels = lines.index if rows.ids is None else rows.ids.loc[lines.index]
-                lines.insert(0, _unused(label, set(lines)), labels.array)
+                lines.insert(0, unused(self.label, set(lines)), labels.array)
                 write(lines)
                 advance(len(rows.X))
                 done += len(rows.X)
@@ -135,18 +140,7 @@ class _Stream:
             yield from map(rows.take, batches(len(rows.X), each, cells))
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    return _unused(f"{name}_", taken) if name in taken else name
-
-
-def _wide(why: Attribution) -> pd.DataFrame:
-    """A column per feature and output, then the baseline, the prediction and any standard errors."""
-    parts = [why.values, np.broadcast_to(why.baseline, why.prediction.shape), why.prediction]
-    added = ["baseline", "prediction"]
-    if why.method not in ("tree", "linear", "exact"):
-        parts.append(why.std_error)
-        added += [f"{name}_std_error" for name in why.features]
-    names = [*why.features, *(_unused(name, set(why.features)) for name in added)]
-    if len(why.outputs) > 1:
-        names = [f"{name}[{output}]" for name in names for output in why.outputs]
-    return pd.DataFrame(np.hstack([part.reshape(len(why), -1) for part in parts]), why.index, names)
+def _wide(why: Attribution, taken: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(
+        wide_numbers(why), why.index, wide_names(why.features, why.outputs, why.method, taken)
+    )

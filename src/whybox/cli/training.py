@@ -49,7 +49,7 @@ def train(rows: Rows, request: Request, held_out: float) -> tuple[Any, Rows, lis
     rows = replace(rows, X=_prepared(rows.X, ~test, request), y=y)
     request.step(f"Training on {(~test).sum():,} rows and {rows.X.shape[1]:,} columns ...")
     model = _booster(rows.X, classify, request.seed).fit(rows.X[~test], y[~test])
-    request.notes.add(
+    request.headlines.add(
         f"No model was given, so scikit-learn's histogram gradient booster was trained on "
         f"{(~test).sum():,} rows. It is explained on the {test.sum():,} that were held out."
     )

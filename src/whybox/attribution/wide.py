@@ -1,0 +1,39 @@
+"""The table of SHAP values that the command writes and that a cluster returns."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from whybox.arrays import Floats
+from whybox.results.attribution import Attribution
+
+_EXACT = ("tree", "linear", "exact")
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """The name, with as many underscores at its end as make it new."""
+    return unused(f"{name}_", taken) if name in taken else name
+
+
+def wide_names(features: Sequence[str], outputs: Sequence[Any], method: str, ids: Sequence[str]) -> list[str]:
+    """A column per feature and output, then the baseline, the prediction and any standard errors."""
+    names, taken = list(features), {*features, *ids}
+    for name in [
+        "baseline",
+        "prediction",
+        *(f"{name}_std_error" for name in features if method not in _EXACT),
+    ]:
+        names.append(unused(name, taken))
+        taken.add(names[-1])
+    return [f"{name}[{output}]" for name in names for output in outputs] if len(outputs) > 1 else names
+
+
+def wide_numbers(why: Attribution) -> Floats:
+    """The numbers under :func:`wide_names`."""
+    parts = [why.values, np.broadcast_to(why.baseline, why.prediction.shape), why.prediction]
+    if why.method not in _EXACT:
+        parts.append(why.std_error)
+    return np.hstack([part.reshape(len(why), -1) for part in parts])
