@@ -92,7 +92,9 @@ def test_every_column_type_can_be_plotted(name):
     why = attribution(CONTAINERS[name]())
     assert set(why.features) <= set(words(why.plot(top=20)))
     for feature, color in zip(why.features, why.features[::-1], strict=True):
-        assert why.plot(feature=feature, color=color).get_xlabel() == feature
+        assert why.plot(feature=feature, color=color).get_xlabel() == feature + " (days)" * (
+            feature == "wait"
+        )
 
 
 @pytest.mark.filterwarnings("ignore::whybox.WhyboxWarning", "ignore:Glyph")

@@ -40,7 +40,7 @@ if _typing.TYPE_CHECKING:
     from whybox.results.importance import Importance as Importance
     from whybox.results.interactions import Interactions as Interactions
     from whybox.results.local_surrogate import LocalSurrogate as LocalSurrogate
-    from whybox.results.rules import Rule as Rule
+    from whybox.results.rule import Rule as Rule
     from whybox.results.rules import Rules as Rules
     from whybox.results.sensitivity import MorrisEffects as MorrisEffects
     from whybox.results.sensitivity import OneAtATime as OneAtATime
@@ -87,7 +87,7 @@ _HOMES = {
     "Importance": "results.importance",
     "Interactions": "results.interactions",
     "LocalSurrogate": "results.local_surrogate",
-    "Rule": "results.rules",
+    "Rule": "results.rule",
     "Rules": "results.rules",
     "MorrisEffects": "results.sensitivity",
     "OneAtATime": "results.sensitivity",

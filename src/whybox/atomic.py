@@ -14,8 +14,15 @@ from whybox.errors import WhyboxError
 PathLike = str | os.PathLike[str]
 
 
+def check_path(path: object) -> None:
+    """Refuse what is no file name."""
+    if not isinstance(path, str | os.PathLike):
+        raise WhyboxError(f"path is a {type(path).__name__}; pass the name of a file, as text or a Path.")
+
+
 def check_writable(path: PathLike) -> Path:
     """The file that a path leads to, unless it is plain that none can be written there."""
+    check_path(path)
     target = Path(os.path.realpath(os.path.expanduser(path)))
     if os.path.exists(target) and not os.path.isfile(target):
         raise WhyboxError(f"{path} is a folder or a device; give the name of a file.")

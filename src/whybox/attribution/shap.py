@@ -151,6 +151,7 @@ class ShapExplainer:
         self._prepared: Prepared | None = None
         if not self._settings.cover:
             rows = Table.of(background, "background")
+            self._specimen = rows.specimen()
             self._prepared = prepare(model, rows, rows, self._settings)
 
     def __call__(self, X: Any, *, n_jobs: int | None = None, progress: bool | None = None) -> Attribution:
@@ -167,6 +168,7 @@ class ShapExplainer:
         """
         table, prepared = Table.of(X), self._prepared
         if prepared is None:  # threads that race here each prepare the same thing
+            self._specimen = table.specimen()
             prepared = self._prepared = prepare(self._model, table, "cover", self._settings)
         owner = "the rows explained before" if self._settings.cover else "the background"
         aligned = align(prepared.example, table, "X", owner)[1]

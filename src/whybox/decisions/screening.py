@@ -14,7 +14,8 @@ from whybox.errors import WhyboxError, check_choice, check_count
 from whybox.model import Output, Predictor, Scale
 from whybox.results.base import quantity
 from whybox.results.conditions import Condition
-from whybox.results.rules import Direction, Rules
+from whybox.results.rule import Direction
+from whybox.results.rules import Rules
 from whybox.surrogates.held_out import Split, check_share
 from whybox.surrogates.outcomes import Outcomes
 from whybox.table import Table

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -30,6 +31,13 @@ def resolve_wording(wording: Any, attribution: Attribution) -> dict[int, Sentenc
             raise WhyboxError(
                 f"The wording of {name!r} is {sentence!r}; give a sentence, or a function of the value."
             )
+        if isinstance(sentence, str) and (
+            odd := re.search(r"\{(?!value\})\s*(value\b[^{}]*)?\}", sentence, re.I)
+        ):
+            raise WhyboxError(
+                f"The wording of {name!r} holds {odd[0]}, which would be printed as it stands; "
+                "write {value}, or give a function of the value to format it."
+            )
         if group and feature != name:
             raise WhyboxError(
                 f"{feature!r} is explained as part of the group {name!r}; give wording for the group."
@@ -44,12 +52,14 @@ def describe(name: str, column: Column | None, rows: Ints, sentence: Sentence | 
     """The value and the reason of some rows. Each distinct value is worded once."""
     if column is None:
         return objects([""]), objects([name if sentence is None else sentence])
+    if column.exact is not None:  # an account number must keep its last digits
+        column = column.as_labels()
     distinct, place = np.unique(column.numbers[rows], return_inverse=True)
     if column.kind in ("number", "integer"):
         distinct = _as_typed(distinct) if column.kind == "number" else distinct
         values, spoken = _number_texts(distinct)
     else:
-        word = format_value if column.kind == "date" else str
+        word = format_value if column.timed else str
         values = spoken = objects(list(map(word, column.like(distinct).cells())))
     blank = np.isnan(distinct)
     values[blank] = "missing"

@@ -17,6 +17,8 @@ def as_matrix(answer: Any, rows: int) -> Floats:
     if hasattr(answer, "detach"):
         answer = answer.detach().cpu().double()
     try:
+        if np.asarray(answer).dtype.kind in "cMm":
+            raise TypeError("complex numbers and times have no one real value")
         numbers = np.asarray(answer, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise WhyboxError(
@@ -31,6 +33,18 @@ def as_matrix(answer: Any, rows: int) -> Floats:
             f"make it return ({rows},) or ({rows}, outputs)."
         )
     return numbers.reshape(rows, -1)
+
+
+def check_order(answer: Any, rows: Any) -> None:
+    """Refuse predictions whose pandas index shows that the model sorted or grouped its rows."""
+    if not hasattr(answer, "iloc") or not hasattr(rows, "iloc") or answer.index.equals(rows.index):
+        return
+    given, got = rows.index, answer.index
+    fresh = np.array_equal(got, np.arange(len(got)))  # the default index says nothing
+    if not fresh and len(got) == len(given) and got.isin(given).all() and given.isin(got).all():
+        raise WhyboxError(
+            "The model returned its predictions in another order than the rows; end it with .loc[X.index]."
+        )
 
 
 def check_finite(numbers: Floats, table: Table) -> None:

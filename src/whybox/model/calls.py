@@ -50,6 +50,7 @@ def calls_of(model: Any) -> Calls:
                 "a function from rows to numbers (load_model reads one from a file)."
             )
         owner = getattr(model, "__self__", None)
+        _check_fitted(unwrap(owner).estimator)
         probabilities = getattr(model, "__name__", "") == "predict_proba"
         return Calls(model, classes=getattr(owner, "classes_", None) if probabilities else None)
     classes = getattr(final, "classes_", None)
@@ -89,6 +90,11 @@ def _check_fitted(model: Any) -> None:
     fitted = True
     if library == "catboost":
         fitted = model.is_fitted()
+    elif library == "xgboost" and "Booster" in class_names(model):
+        try:
+            model.num_features()
+        except ValueError as error:
+            raise WhyboxError("The Booster is empty; train it, or load a model into it.") from error
     elif hasattr(model, "best_params_") and not hasattr(model, "best_estimator_"):
         raise WhyboxError("The search kept no model; run it with refit=True.")
     elif library not in (None, "torch") and hasattr(model, "fit") and not overridden(model):

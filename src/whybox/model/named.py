@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -21,7 +21,8 @@ class Model:
         A name for each column of the prediction.
     classes : sequence, optional
         Says that ``predict`` gives the probabilities of these classes, in this order. With two
-        classes it may give only the second one's.
+        classes it may give only the second one's. Numbers outside 0 to 1, such as logits, are called
+        decision scores.
     units : str, optional
         The units of the prediction, for axes and sentences.
 
@@ -45,5 +46,14 @@ class Model:
         if self.outputs is not None and self.classes is not None:
             raise WhyboxError("Model got both outputs and classes; classes name the outputs, so give one.")
         for role, names in (("outputs", self.outputs), ("classes", self.classes)):
-            if names is not None and (isinstance(names, str) or len(set(names)) < len(names)):
+            if names is None:
+                continue
+            ordered = isinstance(names, Iterable) and not isinstance(names, str | set)
+            labels = tuple(names) if ordered else ()
+            if (
+                not labels
+                or not all(isinstance(n, Hashable) for n in labels)
+                or len(set(labels)) < len(labels)
+            ):
                 raise WhyboxError(f"{role}={names!r} cannot be used; give a list of distinct names.")
+            object.__setattr__(self, role, labels)

@@ -10,7 +10,7 @@ import numpy as np
 
 from whybox.arrays import Floats, batches
 from whybox.errors import WhyboxError, check_choice, listing, suggestion
-from whybox.model.answers import as_matrix, check_finite, refusal
+from whybox.model.answers import as_matrix, check_finite, check_order, refusal
 from whybox.model.calls import Call, calls_of, trained_columns
 from whybox.model.links import IDENTITY, Link, find_link
 from whybox.model.named import Model
@@ -38,6 +38,7 @@ class Predictor:
     classes : the class labels, if the outputs are those of one classifier.
     link : turns the margins of all outputs into responses; None if that is not known.
     has_margin : whether "raw" differs from "response".
+    one_column : whether the model gives one number per row.
     order : the table's column for each of the model's.
     """
 
@@ -66,7 +67,11 @@ class Predictor:
         if self.classes is None and named.outputs is None and self._calls.sure and self.link:
             self._guess_classes(self.link, response.shape[1])
         probability = self._calls.classes is not None or self.classes is not None
-        self._units = named.units or self._calls.units or ("probability" if probability else "prediction")
+        self.one_column = response.shape[1] == 1
+        # Classes that the user named may be a network's logits.
+        logits = named.classes is not None and np.abs(response - 0.5).max() > 0.501
+        self._scores = self._calls.units or ("decision score" if logits else None)
+        self._units = named.units or self._scores or ("probability" if probability else "prediction")
         self._choose(scale, output)
 
     def _name_outputs(self, named: Model, response: Floats) -> None:
@@ -152,13 +157,15 @@ class Predictor:
     def widen(self, numbers: Floats) -> Floats:
         """Add the first class to a binary model's one column of numbers on this scale."""
         if numbers.shape[-1] == 1 and len(self.all_outputs) == 2:
-            odd = self.on_margin or self._calls.units
+            odd = self.on_margin or self._scores
             return np.concatenate([-numbers if odd else 1 - numbers, numbers], axis=-1)
         return numbers
 
     def _ask(self, call: Call, table: Table) -> Any:
         try:
-            return call(self.native(table))
+            answer = call(rows := self.native(table))
+            check_order(answer, rows)
+            return answer
         except (WhyboxError, MemoryError):
             raise
         except Exception as error:

@@ -52,6 +52,21 @@ class Unwrapped:
         return rows
 
 
+def own_threshold(model: Any) -> tuple[Any, float] | None:
+    """The class that a threshold classifier chooses from some probability up, and that probability."""
+    while "Pipeline" in (names := class_names(model)) or names & {"BaseSearchCV", "FrozenEstimator"}:
+        inside = "best_estimator_" if "BaseSearchCV" in names else "estimator"
+        model = model.steps[-1][1] if "Pipeline" in names else getattr(model, inside)
+    if "BaseThresholdClassifier" not in names or model.response_method == "decision_function":
+        return None
+    threshold = getattr(model, "best_threshold_", getattr(model, "threshold", "auto"))
+    if threshold == "auto" or not hasattr(model, "predict_proba"):
+        return None
+    scorer = getattr(model, "_curve_scorer", None)  # where a tuned one keeps its class
+    label = scorer._get_pos_label() if scorer else getattr(model, "pos_label", None)
+    return model.classes_[1] if label is None else label, float(threshold)
+
+
 def unwrap(model: Any) -> Unwrapped:
     """Open pipelines, searches and other thin wrappers, however they are nested."""
     steps: list[Any] = []

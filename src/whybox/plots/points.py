@@ -187,6 +187,7 @@ def scatter(
 ) -> Axes:
     """One feature's contributions against its values, coloured by another feature."""
     ax = canvas.axes(ax)
+    column, partner = column.in_units(), partner and partner.in_units()
     x = _positions(ax, column)
     dots: dict[str, Any] = {"s": 14, "rasterized": len(x) > 500}
     drawn, keys = [ax], []

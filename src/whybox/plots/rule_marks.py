@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from whybox.plots import canvas, ruler
@@ -104,7 +105,8 @@ def in_order(
     alike = len({group.overall for group in groups}) == 1
     names = [canvas.wrap(group.heading, 48) for group in groups]
     for group, color in zip(groups, _colors(groups), strict=True):
-        level = ax.axhline(group.overall, color=canvas.MUTED if alike else color, linestyle="--", linewidth=1)
+        ax.axhline(group.overall, color=canvas.MUTED if alike else color, linestyle="--", linewidth=1)
+    level = Line2D([], [], color=canvas.MUTED, linestyle="--", linewidth=1)
     ax.legend([*lines, level], [*names, "All rows"], edgecolor="none", framealpha=0.9, fontsize=8.5)
     ax.margins(0.08, 0.1)
     ax.set_xlim(0, min(1.04, ax.get_xlim()[1]))

@@ -180,7 +180,10 @@ class Attribution(RowResult):
         """
         if not long:
             values = self.values[:, :, one_output(output, self.outputs)]
-            return make_frame(dict(zip(self.features, values.T, strict=True)), self._library, self.index)
+            index = (
+                self.data.index if self._table.library == "pandas" else self.index
+            )  # with its levels' names
+            return make_frame(dict(zip(self.features, values.T, strict=True)), self._library, index)
         outputs = list(range(len(self.outputs))) if output is None else [one_output(output, self.outputs)]
         width = len(self.features)
         cells = np.stack([self._values_of(j) for j in range(width)], axis=1).ravel()

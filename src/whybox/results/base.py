@@ -101,9 +101,7 @@ def same(a: Any, b: Any) -> bool:
             return all(map(same, a.ravel(), b.ravel()))
         return np.array_equal(a, b, equal_nan=a.dtype.kind in "fMm" and b.dtype.kind in "fMm")
     if isinstance(a, Table) and isinstance(b, Table):
-        return a.names == b.names and all(
-            same(a.column(j).values(), b.column(j).values()) for j in range(a.width)
-        )
+        return a.names == b.names and all(same(_held(a, j), _held(b, j)) for j in range(a.width))
     if dataclasses.is_dataclass(a):
         return type(a) is type(b) and all(
             same(getattr(a, f.name), getattr(b, f.name)) for f in dataclasses.fields(a)
@@ -112,7 +110,23 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
         return list(a) == list(b) and all(map(same, a.values(), b.values()))
-    return a is b or (a == b) is True or (a == b) is np.True_ or (a != a and b != b) is True
+    # A comparison with pandas' NA has no truth value.
+    return a is b or _true(a == b) or (_true(a != a) and _true(b != b))
+
+
+def _true(answer: Any) -> bool:
+    return answer is True or answer is np.True_
+
+
+def _held(table: Table, j: int) -> Any:
+    try:
+        column = table.column(j)
+    except WhyboxError:  # cells that are lists, which only the model reads
+        from whybox.table.portable import to_parts
+
+        parts = to_parts(table.select([j]))
+        return parts["columns"][0]["values"] if "columns" in parts else parts["array"]
+    return column.values() if column.exact is None else column.exact
 
 
 def chosen_rows(rows: Any, count: int) -> Ints:

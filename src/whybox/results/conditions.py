@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from whybox.arrays import Bools, Floats
+from whybox.arrays import Bools
 from whybox.errors import WhyboxError, listing, suggestion
 from whybox.table import Column, Table
-from whybox.table.column import plain
+from whybox.table.column import TIME_UNITS, format_duration, plain
 
 Dialect = Literal["standard", "mysql"]
+Tested = Literal["number", "date", "duration", "category"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +25,10 @@ class Condition:
     Attributes
     ----------
     feature : str
-    kind : {"number", "date", "category"}
+    kind : {"number", "date", "duration", "category"}
     low, high : float or None
-        The ends of a range. Dates are whole seconds, given in microseconds since 1970.
+        The ends of a range. Dates are whole seconds, given in microseconds since 1970. Durations
+        are in microseconds.
     low_included, high_included : bool
     levels : tuple or None
         The categories that pass, or with ``negated`` those that fail. None for a range. With no
@@ -36,7 +38,7 @@ class Condition:
     """
 
     feature: str
-    kind: Literal["number", "date", "category"]
+    kind: Tested
     low: float | None = None
     high: float | None = None
     low_included: bool = True
@@ -60,34 +62,33 @@ class Condition:
         )
 
     def _in_range(self, column: Column) -> Bools:
-        numbers = column.numbers
+        numbers, low, high = column.numbers, self.low, self.high
         if self.kind == "number" and column.kind == "category" and not _has_text(column.levels):
-            numbers = _per_level(column, [float(level) for level in column.levels])
-        elif column.kind == "category" or (column.kind == "date") != (self.kind == "date"):
+            numbers = column.by_level(column.levels)
+        elif tested_as(column) != self.kind and (self.kind, column.kind) != ("number", "boolean"):
             raise self._mismatch(column, f"{self.kind}s")
+        elif column.exact is not None:  # compare the integers themselves with the digits that are printed
+            numbers = np.where(column.missing, 0, column.exact)
+            low, high = (
+                end and (int(Decimal(repr(end))) if end.is_integer() else end) for end in (low, high)
+            )
         inside = np.ones(len(numbers), bool)
-        if self.low is not None:
-            inside &= numbers >= self.low if self.low_included else numbers > self.low
-        if self.high is not None:
-            inside &= numbers <= self.high if self.high_included else numbers < self.high
+        if low is not None:
+            inside &= numbers >= low if self.low_included else numbers > low
+        if high is not None:
+            inside &= numbers <= high if self.high_included else numbers < high
         return inside
 
     def _in_set(self, column: Column) -> Bools:
         if not self.levels:
             return np.full(len(column.numbers), self.negated)
-        if not column.discrete:
-            distinct, codes = np.unique(column.numbers, return_inverse=True)
-            labels = tuple(column.like(distinct).cells())
-            column = Column(column.name, "category", np.where(column.missing, np.nan, codes), labels)
+        column = column if column.discrete else column.as_labels()
         theirs = [portable(level) for level in column.levels]
-        known = [level for level in theirs if level is not None]
         # Codes read as text in one table and as numbers in the other would match nothing, in silence.
-        if not {isinstance(level, str) for level in known} & {
-            isinstance(level, str) for level in self.levels
-        }:
+        if not set(map(_family, theirs)) & set(map(_family, self.levels)):
             raise self._mismatch(column, f"categories such as {listing(self.levels, 3)}")
         wanted = set(self.levels)
-        return np.asarray(_per_level(column, [(level in wanted) != self.negated for level in theirs]) == 1)
+        return np.asarray(column.by_level([(level in wanted) != self.negated for level in theirs]) == 1)
 
     def _mismatch(self, column: Column, expected: str) -> WhyboxError:
         sample = column.like(column.numbers[~column.missing][:3]).cells()
@@ -96,12 +97,14 @@ class Condition:
             "give it the type that it had when the rule was made."
         )
 
-    def _bound(self, value: float, sql: bool = False) -> str:
+    def _bound(self, value: float, sql: Dialect | None = None) -> str:
         """A cut point with every digit that it has."""
+        if self.kind == "duration":
+            return _interval(round(value), sql) if sql else format_duration(value)
         if self.kind == "date":
             text = str(np.datetime64(round(value / 1e6), "s")).replace("T", " ").removesuffix(" 00:00:00")
             return f"'{text}'" if sql else text
-        if value and not 1e-6 <= abs(value) < 1e18:
+        if value and not 1e-6 <= abs(value) < 1e20:
             return repr(value)
         digits = Decimal(repr(value + 0.0)).normalize()
         return format(digits, ",f" if abs(value) >= 10_000 and not sql else "f")
@@ -117,6 +120,8 @@ class Condition:
                 text = name + below
             elif self.high is None:
                 text = f"{name} {'≥' if self.low_included else '>'} {self._bound(self.low)}"
+            elif self.low == self.high:
+                text = f"{name} = {self._bound(self.low)}"
             else:
                 text = f"{self._bound(self.low)} {'≤' if self.low_included else '<'} {name}{below}"
             return text + " or missing" * self.missing
@@ -146,10 +151,10 @@ class Condition:
         tests = []
         if self.levels is None:
             if self.low is not None:
-                tests.append(f"{name} {'>=' if self.low_included else '>'} {self._bound(self.low, sql=True)}")
+                tests.append(f"{name} {'>=' if self.low_included else '>'} {self._bound(self.low, dialect)}")
             if self.high is not None:
                 tests.append(
-                    f"{name} {'<=' if self.high_included else '<'} {self._bound(self.high, sql=True)}"
+                    f"{name} {'<=' if self.high_included else '<'} {self._bound(self.high, dialect)}"
                 )
         elif not self.levels:
             return f"{name} IS {'NOT ' * self.negated}NULL"
@@ -167,20 +172,36 @@ def portable(level: Any) -> Any:
     level = plain(level)
     if isinstance(level, float) and not math.isfinite(level):
         return str(level)
-    return level if level is None or isinstance(level, str | int | float) else str(level)
+    return level if level is None or isinstance(level, str | bytes | int | float) else str(level)
+
+
+def tested_as(column: Column) -> Tested:
+    """The kind of the conditions that are made for a column."""
+    return "number" if column.kind == "integer" else "category" if column.kind == "boolean" else column.kind
+
+
+def _family(level: Any) -> type:
+    return type(level) if isinstance(level, str | bytes) else float
 
 
 def _has_text(levels: tuple[Any, ...]) -> bool:
-    return any(isinstance(portable(level), str) for level in levels)
+    return any(_family(portable(level)) is not float for level in levels)
 
 
-def _per_level(column: Column, numbers: list[Any]) -> Floats:
-    """Give each row the number of its category."""
-    codes = np.where(column.missing, len(numbers), column.numbers).astype(np.intp)
-    return np.array([*numbers, np.nan], dtype=np.float64)[codes]
+def _interval(ticks: int, dialect: Dialect) -> str:
+    seconds = format(Decimal(abs(ticks)).scaleb(-6).normalize(), "f")
+    sign = "-" * (ticks < 0)
+    if dialect == "mysql":  # which keeps durations in TIME columns
+        return f"SEC_TO_TIME({sign}{seconds})"
+    unit = next((name for name, size in TIME_UNITS.items() if not ticks % size), "second")
+    return (
+        f"INTERVAL '{sign}{seconds if unit == 'second' else abs(ticks) // TIME_UNITS[unit]}' {unit.upper()}"
+    )
 
 
 def _literal(level: Any, dialect: Dialect) -> str:
+    if isinstance(level, bytes):
+        return f"X'{level.hex()}'"
     if not isinstance(level, str):
         return str(level).upper() if isinstance(level, bool) else repr(level)
     text = level.replace("\\", "\\\\") if dialect == "mysql" else level

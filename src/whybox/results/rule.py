@@ -30,6 +30,10 @@ class Figures:
     class_rows: dict[Any, int] = field(default_factory=dict, hash=False)
     class_shares: dict[Any, float] = field(default_factory=dict, hash=False)
 
+    @property
+    def _level(self) -> float:
+        return self.prediction if self.observed is None else self.observed
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Rule(Figures):
@@ -181,7 +185,10 @@ class Rule(Figures):
         if self.class_rows:
             lines.append(f"Takes in {self._takes(self)}.")
         if not self.confirmed:
-            lines.append("Not confirmed: the difference could be chance.")
+            level, overall = self._level, self.overall._level
+            opposed = level < overall if self.direction == "high" else level > overall
+            why = "the difference goes the other way" if opposed else "the difference could be chance"
+            lines.append(f"Not confirmed: {why}.")
         return lines
 
     def _so_far(self) -> str:

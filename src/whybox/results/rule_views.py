@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from whybox.errors import WhyboxError
 from whybox.plots import branches, rule_marks
 from whybox.results.base import quantity
-from whybox.results.rule import Figures, Rule, percent
+from whybox.results.rule import Rule, percent
 
 if TYPE_CHECKING:
     from whybox.results.rules import Rules
@@ -28,7 +28,7 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
     first, outputs = lists[0][0][1], {entries[0][1].output for entries in lists}
     # Outcomes share an axis with predictions only on the response scale.
     comparable = not rules._observed or rules.scale == "response" or rules.units == "probability"
-    rates = bool(rules._classes) if rules._observed else rules.units == "probability"
+    rates = rules.units == "probability" or bool(rules._classes)
     if len(outputs) > 1:
         units = "Share of the rule's class" if rates else "Mean of the rule's output"
     elif rules._classes:
@@ -45,7 +45,7 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
             number,
             f"{rule._when(NAMED_LEVELS)} [{percent(rule.coverage)}{doubt}]",
             figures.coverage,
-            _level(figures),
+            figures._level,
             figures.interval or (math.nan, math.nan),
             figures.prediction if rules._observed and comparable else math.nan,
             rule.confirmed,
@@ -55,7 +55,7 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
         rule_marks.Group(
             rule._then()[0].upper() + rule._then()[1:],
             rule.direction == "high",
-            _level(rule.overall),
+            rule.overall._level,
             [mark(*entry) for entry in entries],
         )
         for entries in lists
@@ -69,10 +69,6 @@ def draw_rules(rules: Rules, lists: list[list[tuple[int, Rule]]], cumulative: bo
     ticks = " Ticks: predicted." * (rules._observed and comparable)
     detail = f"{rows} In square brackets: the share covered. {what}{ticks}"
     return rule_marks.each_rule(ax, groups, units, rates, "What each rule picks out", detail)
-
-
-def _level(figures: Figures) -> float:
-    return figures.prediction if figures.observed is None else figures.observed
 
 
 def draw_tree(tree: SurrogateTree, levels: int, output: int | None, ax: Axes | None) -> Axes:

@@ -15,14 +15,12 @@ from whybox.model import Output
 from whybox.model.predictor import find_outputs
 from whybox.results.base import Result
 from whybox.results.importance import Importance
-from whybox.results.rule import Direction, Figures, Rule, percent
+from whybox.results.rule import Figures, Rule
 from whybox.table import make_frame
 from whybox.table.column import objects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-__all__ = ["Direction", "Figures", "Rule", "Rules", "percent"]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -164,7 +162,8 @@ class Rules(Result, Sequence[Rule]):
         top : int
             How many rules to show: the first of each list.
         output : label or list, optional
-            Show only the rules about these outputs.
+            Show only the rules about these outputs. By default all classes, or the first of several
+            targets, whose units may differ.
         """
         from whybox.results import rule_views
 
@@ -173,6 +172,8 @@ class Rules(Result, Sequence[Rule]):
             self.outputs if output is None else [self.outputs[k] for k in find_outputs(output, self.outputs)]
         )
         lists = [rules for rules in self._lists() if rules[0][1].output in wanted]
+        if output is None and self.units != "probability" and not self._classes:
+            lists = [rules for rules in lists if rules[0][1].output == lists[0][0][1].output]
         places = sorted((place, number) for rules in lists for place, (number, _) in enumerate(rules))
         shown = {number for _, number in places[: check_count("top", top)]}
         lists = [kept for rules in lists if (kept := [entry for entry in rules if entry[0] in shown])]

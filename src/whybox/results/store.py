@@ -20,7 +20,7 @@ import numpy as np
 
 from whybox import results
 from whybox.arrays import Array, check_size
-from whybox.atomic import PathLike, replacing
+from whybox.atomic import PathLike, check_path, replacing
 from whybox.errors import WhyboxError, first_line
 from whybox.results.base import Result
 from whybox.results.scalars import decode_scalar, encode_scalar
@@ -68,16 +68,26 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
 
 def _encode_array(array: Array, archive: zipfile.ZipFile) -> Any:
     if array.dtype.hasobject:
-        codes: dict[tuple[type, Any], int] = {}
-        flat = [codes.setdefault((type(cell), cell), len(codes)) for cell in array.ravel()]
+        # Other cells can be unhashable, or equal and yet differ, as one moment does in two time zones.
+        codes: dict[Any, tuple[int, Any]] = {}
+        keys = (cell if type(cell) is str else (type(cell), _key(cell)) for cell in array.ravel())
+        flat = [
+            codes.setdefault(key, (len(codes), cell))[0]
+            for key, cell in zip(keys, array.ravel(), strict=True)
+        ]
         positions = np.array(flat, np.min_scalar_type(len(codes))).reshape(array.shape)
-        return {"objects": [[_encode(cell, archive) for _, cell in codes], _encode_array(positions, archive)]}
+        distinct = [_encode(cell, archive) for _, cell in codes.values()]
+        return {"objects": [distinct, _encode_array(positions, archive)]}
     if array.dtype == np.float64 and array.size > 1000 and not array.any():  # the errors of exact results
         return {"zeros": list(array.shape)}
     name = f"{len(archive.filelist)}.npy"
     with archive.open(name, "w", force_zip64=True) as file:
         np.save(file, array, allow_pickle=False)
     return {"array": name}
+
+
+def _key(cell: Any) -> Any:
+    return id(cell) if isinstance(cell, np.ndarray | list | dict) else repr(cell)
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -144,6 +154,7 @@ def load(path: PathLike) -> Any:
     >>> wb.load("shares.whybox") == shares
     True
     """
+    check_path(path)
     foreign = WhyboxError(
         f"{path} is not a saved whybox result; load reads what a result's save method wrote "
         "(load_model reads models, and read_table reads tables)."
@@ -156,7 +167,7 @@ def load(path: PathLike) -> Any:
                 if MANIFEST not in archive.namelist():
                     raise foreign
                 return _read(archive, path, os.fstat(file.fileno()).st_size)
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise WhyboxError(f"{path} cannot be opened ({error.strerror}); check the path.") from error
     except (WhyboxError, MemoryError):
         raise

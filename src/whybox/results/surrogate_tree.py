@@ -15,7 +15,8 @@ from whybox.errors import check_choice, check_count
 from whybox.model import Output
 from whybox.results.base import Result, one_output, quantity
 from whybox.results.conditions import Condition
-from whybox.results.rules import Rules, percent
+from whybox.results.rule import percent
+from whybox.results.rules import Rules
 from whybox.table import Table, format_number, make_frame
 
 if TYPE_CHECKING:

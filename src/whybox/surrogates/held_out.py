@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Bools, Floats, Ints, generator
-from whybox.errors import WhyboxError, listing
+from whybox.errors import WhyboxError, listing, warn
 from whybox.model import Predictor
 from whybox.results.conditions import Condition
 from whybox.results.importance import Importance
-from whybox.results.rules import Direction, Figures, Rule, Rules
+from whybox.results.rule import Direction, Figures, Rule
+from whybox.results.rules import Rules
 from whybox.surrogates.outcomes import Outcomes, chance, mean_interval, rate_interval
 from whybox.surrogates.rule_bins import Bins
 from whybox.table import Table
@@ -25,6 +26,11 @@ MOST_ROWS = 200_000  # more are sampled
 MOST_CELLS = 50_000_000  # and fewer, of a very wide table
 MOST_FEATURES = 20_000
 FALSE_ALARM = 0.025  # the chance that a list has a rule confirmed by luck
+CONTRARY = 1e-5  # outcomes that oppose a rule by less chance than this are no bad luck
+INVERTED = (
+    "The outcomes run clearly against the rules, so y seems to be coded the other way round from the model; "
+    "check which class the model predicts."
+)
 WAYS = 40  # about how many really different places a search can put one end of a range
 
 Found = tuple[tuple[Condition, ...], int, Direction]  # a rule's conditions, output and direction
@@ -108,7 +114,7 @@ class Split:
         indicators: Importance | None = None,
     ) -> Rules:
         """Give each rule its held-out figures. Dropping or moving one for them would bias the rest."""
-        predictor, rules = self.predictor, []
+        predictor, rules, against = self.predictor, [], 0
         seen = outcomes and outcomes.take(self.held_out)
         nobody = np.zeros(len(self.held_out), bool)
         so_far: dict[tuple[int, Direction], tuple[Bools, bool]] = {}
@@ -117,6 +123,7 @@ class Split:
             covered, sign = anywhere[self.held_out], 1 if direction == "high" else -1
             evidence = self.answer if seen is None else seen.values
             confirmed = chance(sign * evidence[:, k], covered) <= FALSE_ALARM / len(found)
+            against += seen is not None and chance(-sign * evidence[:, k], covered) <= CONTRARY
             if confirmed and outcomes is not None:
                 # A model that was trained on these rows has seen the held-out outcomes too, and passes its
                 # lucky finds on to the rules. So a rule must also beat the luckiest of all rules of its size.
@@ -137,6 +144,9 @@ class Split:
                 _other_class=others[0] if len(others) == 1 else None,
             )
             rules.append(rule)
+        if against and not any(rule.confirmed for rule in rules):
+            notes = [*notes, INVERTED]
+            warn(INVERTED)
         return Rules(
             method=method,
             scale=predictor.scale,

@@ -36,6 +36,8 @@ class Outcomes:
             return cls(
                 (codes[:, None] == predictor.selected).astype(np.float64), predictor.classes, codes, True
             )
+        if given.ndim == 2 and (hits := _label_hits(given, predictor.all_outputs)) is not None:
+            return cls(hits[:, predictor.selected], (), np.zeros(len(hits), np.intp), True)
         try:
             numbers = given.astype(np.float64).reshape(len(given), -1)
         except (TypeError, ValueError) as error:
@@ -58,6 +60,15 @@ class Outcomes:
 
     def take(self, rows: Ints) -> Outcomes:
         return replace(self, values=self.values[rows], codes=self.codes[rows])
+
+
+def _label_hits(given: Array, outputs: tuple[Any, ...]) -> Floats | None:
+    """A classifier of several targets has an output such as "y0=bad" for each label of each target."""
+    hits = np.zeros((len(given), len(outputs)))
+    for target, labels in enumerate(given.T):
+        names = np.char.add(f"y{target}=", labels.astype(str))
+        hits += names[:, None] == np.array(outputs, dtype=str)
+    return hits if (hits.sum(axis=1) == given.shape[1]).all() else None
 
 
 def _class_codes(given: Array, classes: tuple[Any, ...]) -> Ints:

@@ -51,7 +51,7 @@ def cut_column(column: Column, typical: int) -> tuple[Ints, Array]:
 def step_in_words(column: Column, step: float) -> str:
     """What a slope is for: "Income up by 80.7"."""
     unit = ""
-    if column.kind == "date":
+    if column.timed:
         step, unit = (step / _DAY, " days") if step >= _DAY else (step / _SECOND, " seconds")
     return f"{column.name} up by {format_number(step, 3)}{unit}"
 
@@ -97,7 +97,7 @@ def _cuts(column: Column, known: Floats) -> dict[float, str]:
 
 def _roundings(column: Column, value: float, single: bool) -> Iterator[tuple[float, str]]:
     """Numbers near ``value`` with their exact words, from the roundest to ``value`` itself."""
-    if column.kind == "date":
+    if column.timed:
         for cut in (math.ceil(value / _DAY) * _DAY, math.ceil(value / _SECOND) * _SECOND, value):
             yield cut, column.like([cut]).texts()[0]
         return

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from decimal import ROUND_CEILING, Context, Decimal, localcontext
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from whybox.arrays import Floats
+from whybox.table.column import TIME_UNITS, Kind
 
 WINDOWS = 100  # a cut may move by one part in this many of the rows to reach a round number
 
@@ -22,7 +23,7 @@ class Cut(NamedTuple):
     digits: float  # how far from round it is
 
 
-def round_cuts(numbers: Floats, dates: bool = False) -> list[Cut]:
+def round_cuts(numbers: Floats, kind: Kind = "number") -> list[Cut]:
     """The roundest cut near each percentile, or between all neighbours if there are few, in order."""
     distinct, counts = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     if len(distinct) < 2:
@@ -30,12 +31,10 @@ def round_cuts(numbers: Floats, dates: bool = False) -> list[Cut]:
     below = np.cumsum(counts[:-1]) / counts.sum()
     windows = np.arange(len(below)) if len(distinct) <= WINDOWS else np.rint(below * WINDOWS)
     edges = distinct[[0, *np.flatnonzero(np.diff(windows)) + 1, len(below)]].tolist()
+    if kind in ("date", "duration"):
+        return list(filter(None, starmap(_date_cut if kind == "date" else _duration_cut, pairwise(edges))))
     narrow = _narrowest(distinct)
-    cuts = []
-    for low, high in pairwise(edges):
-        if cut := _date_cut(low, high) if dates else _number_cut(low, high, narrow):
-            cuts.append(cut)
-    return cuts
+    return [_number_cut(low, high, narrow) for low, high in pairwise(edges)]
 
 
 def _narrowest(numbers: Floats) -> type[np.floating]:
@@ -71,6 +70,15 @@ def roundest(low: float, high: float) -> tuple[float, float]:
                     figures = (middle * step).normalize().as_tuple().digits
                     return float(middle * step), len(figures) - 0.5 * (figures[-1] == 5 and len(figures) > 1)
     return high, 17.0
+
+
+def _duration_cut(low: float, high: float) -> Cut | None:
+    """The roundest count of the largest unit that is above ``low`` and no more than ``high``."""
+    for rank, size in enumerate([*TIME_UNITS.values(), 1]):
+        if (first := low // size + 1) <= (last := high // size):
+            count, digits = roundest(first, last)
+            return Cut(count * size, False, rank + digits)
+    return None
 
 
 def _date_cut(low: float, high: float) -> Cut | None:

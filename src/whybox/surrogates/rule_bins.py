@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whybox.arrays import Bools, Floats, Ints
-from whybox.results.conditions import Condition, portable
+from whybox.results.conditions import Condition, Tested, portable, tested_as
 from whybox.surrogates.round_cuts import Cut, round_cuts
 from whybox.table import Column
 
@@ -23,12 +23,13 @@ class Bins:
     """Ranges in order, or named categories and then one bin for all others. The last bin is for missing."""
 
     name: str
-    kind: Literal["number", "date", "category"]
+    kind: Tested
     cuts: tuple[Cut, ...]
     levels: tuple[object, ...]
     codes: NDArray[np.uint8]  # the bin of each row that the rules are chosen on
     occupied: Bools  # whether any row of X is in each bin
     alike: Ints | None = None  # for each category, the first that the model treats just like it
+    integers: bool = False
 
     @classmethod
     def of(cls, column: Column, rows: Ints) -> Bins:
@@ -38,12 +39,19 @@ class Bins:
     @classmethod
     def _ranges(cls, column: Column, rows: Ints) -> Bins:
         numbers = column.numbers[rows]
-        cuts = round_cuts(numbers, column.kind == "date")
+        cuts = round_cuts(numbers, column.kind)
         starts = [np.nextafter(cut.value, np.inf) if cut.equal_is_below else cut.value for cut in cuts]
         codes = np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(starts, numbers, side="right"))
         occupied = np.append(np.ones(len(cuts) + 1, bool), column.missing.any())
-        kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
-        return cls(column.name, kind, tuple(cuts), (), codes.astype(np.uint8), occupied)
+        return cls(
+            column.name,
+            tested_as(column),
+            tuple(cuts),
+            (),
+            codes.astype(np.uint8),
+            occupied,
+            integers=column.kind == "integer",
+        )
 
     @classmethod
     def _categories(cls, column: Column, rows: Ints) -> Bins:
@@ -94,6 +102,11 @@ class Bins:
         first, last = np.flatnonzero(known)[[0, -1]]
         low = self.cuts[first - 1] if first else None
         high = self.cuts[last] if last < len(self.cuts) else None
+        if self.integers and low and high and abs(high.value) < 2**53:
+            least = math.floor(low.value) + 1 if low.equal_is_below else math.ceil(low.value)
+            most = math.floor(high.value) if high.equal_is_below else math.ceil(high.value) - 1
+            if least == most:  # "children = 1", not "0 < children < 2"
+                low, high = Cut(float(least), False, 0), Cut(float(most), True, 0)
         return Condition(
             feature=self.name,
             kind=self.kind,

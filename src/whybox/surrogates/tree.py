@@ -6,11 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from whybox.arrays import Floats, Ints
 from whybox.errors import WhyboxError, check_count
-from whybox.model import Output, Predictor, Scale
-from whybox.results.rules import percent
+from whybox.model import Link, Output, Predictor, Scale
+from whybox.model.unwrap import own_threshold
+from whybox.results.rule import percent
 from whybox.results.surrogate_tree import SurrogateTree
 from whybox.running import progress_bar
 from whybox.surrogates.held_out import Found, Split, check_share
@@ -55,7 +57,8 @@ def surrogate_tree(
         Columns that the tree must not test.
     threshold : float, optional
         For two classes: a row is in the class ``output`` from this prediction up. It decides
-        ``agreement`` and ``recall``. By default a row is in its most probable class.
+        ``agreement`` and ``recall``. By default a row is in its most probable class, unless the model
+        is one of scikit-learn's threshold classifiers, whose own threshold is used.
     scale : {"response", "raw"}
         Imitate the prediction, or the margin before the link.
     output : label or list, optional
@@ -87,6 +90,7 @@ def surrogate_tree(
     table = Table.of(X)
     predictor = Predictor(model, table, scale, output, n_jobs)
     _check_threshold(threshold, predictor)
+    threshold = _own_threshold(predictor) if threshold is None else threshold
     split = Split.of(table, predictor, HELD_OUT, exclude, random_state)
     columns = list(split.bins().values())
     # Classes share a scale. Targets need not, and the one with the largest numbers must not decide alone.
@@ -154,6 +158,19 @@ def _check_threshold(threshold: Any, predictor: Predictor) -> None:
         raise WhyboxError(f"threshold={threshold!r} cannot be used; pass a number, in {predictor.units}.")
 
 
+def _own_threshold(predictor: Predictor) -> float | None:
+    """The model's own threshold, for the chosen class and on the chosen scale."""
+    own = own_threshold(predictor.model)
+    if own is None or len(predictor.outputs) != 1:
+        return None
+    label, share = own
+    # The other class begins just past the threshold.
+    share = share if predictor.outputs[0] == label else math.nextafter(1 - share, 1)
+    if not predictor.on_margin:
+        return share
+    return float(special.logit(share)) if predictor.link == Link("logit") else None
+
+
 def _decide(values: Floats, predictor: Predictor, threshold: float | None) -> Ints | None:
     """Each row's class, as a position in the model's, where the chosen outputs tell it."""
     classes, selected = predictor.classes or (), np.array(predictor.selected)
@@ -206,8 +223,10 @@ def _cautions(
         )
     recall = recall or {}
     if missed := sorted((share, str(label)) for label, share in recall.items() if share < POOR_RECALL):
+        share, label = missed[0]
+        found = f"only {percent(share)}" if share else "none"
         notes.append(
-            f"The tree finds only {percent(missed[0][0])} of the rows that the model calls “{missed[0][1]}”, "
+            f"The tree finds {found} of the rows that the model calls “{label}”, "
             "so it cannot decide in the model's place."
         )
     if len(recall) == 2 and (absent := [label for label, share in recall.items() if math.isnan(share)]):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Array, Bools, Floats, Ints
-from whybox.table.column import Column
+from whybox.table.column import Column, integer_column
 from whybox.table.store import Store
 
 
@@ -18,8 +18,10 @@ def _read(cells: Array, name: str) -> Column:
     kind = cells.dtype.kind
     if kind == "b":
         return Column(name, "boolean", cells.astype(np.float64), (False, True))
-    if kind in "iuf":
-        return Column(name, "number" if kind == "f" else "integer", cells.astype(np.float64))
+    if kind in "iu":
+        return integer_column(name, cells.astype(np.float64), cells.tolist)
+    if kind == "f":
+        return Column(name, "number", cells.astype(np.float64))
     from whybox.table.pandas_store import read_series, series_of
 
     return read_series(series_of(cells), name)

@@ -33,9 +33,10 @@ def choose_background(
             "pass background= a table of typical rows, such as the training data."
         )
     count = len(rows)
-    if size == "all" or (size == "auto" and cheap):
-        size = count
-    wanted = SAMPLE if size == "auto" else check_count("background_size", size)
+    if isinstance(size, str) and size in ("all", "auto"):
+        wanted = count if cheap or size == "all" else SAMPLE
+    else:
+        wanted = check_count("background_size", size)
     if count <= wanted:
         return rows, f"the {count:,} {name}s" if count > 1 else f"one {name}", ()
     note = (

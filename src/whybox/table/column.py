@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,7 +13,9 @@ import numpy as np
 from whybox.arrays import Array, Bools, Floats
 from whybox.errors import WhyboxError, listing
 
-Kind = Literal["number", "integer", "boolean", "category", "date"]
+Kind = Literal["number", "integer", "boolean", "category", "date", "duration"]
+
+TIME_UNITS = {"day": 86_400_000_000, "hour": 3_600_000_000, "minute": 60_000_000, "second": 1_000_000}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +23,24 @@ class Column:
     """A column coded as float64, with NaN for a missing value.
 
     Numbers and integers are themselves. Booleans and categories are positions in ``levels``.
-    Dates are microseconds since 1970 on the column's own clock.
+    Dates are microseconds since 1970 on the column's own clock, and durations are microseconds.
     """
 
     name: str
     kind: Kind
     numbers: Floats
     levels: tuple[Any, ...] = ()
+    exact: Array | None = None  # the cells of an integer column, if float64 rounds any of them
 
     @property
     def discrete(self) -> bool:
         """Whether the values are labels, which have no order or distance."""
         return self.kind in ("boolean", "category")
+
+    @property
+    def timed(self) -> bool:
+        """Whether the numbers are microseconds."""
+        return self.kind in ("date", "duration")
 
     @property
     def missing(self) -> Bools:
@@ -48,23 +56,49 @@ class Column:
 
     def like(self, numbers: Any) -> Column:
         """Other values in this column's coding."""
-        return replace(self, numbers=np.asarray(numbers, dtype=np.float64))
+        return replace(self, numbers=np.asarray(numbers, dtype=np.float64), exact=None)
+
+    def as_labels(self) -> Column:
+        """The same cells, with each distinct one as a category."""
+        known = ~self.missing
+        distinct, codes = np.unique(
+            (self.numbers if self.exact is None else self.exact)[known], return_inverse=True
+        )
+        numbers = self.numbers.copy()
+        numbers[known] = codes
+        levels = self.like(distinct).cells() if self.exact is None else distinct
+        return Column(self.name, "category", numbers, tuple(levels))
+
+    def in_units(self) -> Column:
+        """For an axis: durations as plain numbers, with their unit in the name."""
+        if self.kind != "duration":
+            return self
+        unit, size = time_unit(self.numbers)
+        return Column(f"{self.name} ({unit})", "number", self.numbers / size)
+
+    def by_level(self, values: Any) -> Floats:
+        """Give each cell the number of its label, and NaN where it is missing."""
+        place = np.where(self.missing, len(self.levels), self.numbers).astype(np.intp)
+        return np.append(np.array(values, np.float64), np.nan)[place]
 
     def values(self) -> Array:
-        """The values as people know them: numbers, ``datetime64``, or labels with None for missing."""
+        """The values as people know them: numbers, NumPy times, or labels with None for missing."""
         if self.discrete:
             codes = np.where(self.missing, len(self.levels), self.numbers).astype(np.intp)
             return objects([*self.levels, None])[codes]
-        if self.kind == "date":
-            stamps = np.rint(np.nan_to_num(self.numbers)).astype(np.int64).view("datetime64[us]")
-            stamps[self.missing] = np.datetime64("NaT", "us")
-            return stamps
+        if self.timed:
+            ticks = np.rint(np.nan_to_num(self.numbers)).astype(np.int64)
+            times = ticks.view("datetime64[us]" if self.kind == "date" else "timedelta64[us]")
+            times[self.missing] = "NaT"
+            return times
         if self.kind == "integer" and (np.abs(self.numbers) < 2.0**63).all():
             return np.rint(self.numbers).astype(np.int64)
         return self.numbers
 
     def cells(self) -> Array:
         """The values as Python objects, with None for missing."""
+        if self.exact is not None:
+            return self.exact.copy()
         cells = np.full(len(self.numbers), None)
         known = ~self.missing
         cells[known] = self.like(self.numbers[known]).values().astype(object)
@@ -85,6 +119,10 @@ class Column:
                 numbers[known] = [codes[value] for value in given[known]]
             elif self.kind == "date":
                 numbers[known] = microseconds([pd.Timestamp(v).tz_localize(None) for v in given[known]])
+            elif self.kind == "duration":
+                if any(isinstance(plain(value), int | float) for value in given[known]):
+                    raise TypeError("a bare number has no unit")
+                numbers[known] = microseconds(pd.to_timedelta(given[known]), "duration")
             else:
                 numbers[known] = given[known].astype(np.float64)
         except (KeyError, TypeError, ValueError) as error:
@@ -106,13 +144,41 @@ def objects(items: Any) -> Array:
 
 def plain(value: Any) -> Any:
     """A NumPy number or string as Python's own."""
-    return value.item() if isinstance(value, np.bool_ | np.integer | np.floating | np.str_) else value
+    own = isinstance(value, np.bool_ | np.integer | np.floating | np.str_)
+    return value.item() if own and not isinstance(value, np.timedelta64) else value
 
 
-def microseconds(dates: Any) -> Floats:
-    """Code dates as a :class:`Column` does."""
-    stamps = np.asarray(dates, dtype="datetime64[us]")
-    return np.where(np.isnat(stamps), np.nan, stamps.view(np.int64))
+def integer_column(name: str, numbers: Floats, cells: Callable[[], Any]) -> Column:
+    """A column of integers. ``cells`` is asked for them only if ``numbers`` may be rounded."""
+    if not (np.abs(numbers) >= 2.0**53).any():
+        return Column(name, "integer", numbers)
+    exact = [None if blank else int(cell) for cell, blank in zip(cells(), np.isnan(numbers), strict=True)]
+    return Column(name, "integer", numbers, exact=objects(exact))
+
+
+def microseconds(times: Any, kind: Kind = "date") -> Floats:
+    """Code dates or durations as a :class:`Column` does."""
+    ticks = np.asarray(times, dtype="datetime64[us]" if kind == "date" else "timedelta64[us]")
+    return np.where(np.isnat(ticks), np.nan, ticks.view(np.int64))
+
+
+def time_unit(ticks: Floats) -> tuple[str, int]:
+    """The unit in which to draw durations of so many microseconds, and its size."""
+    longest = np.abs(np.nan_to_num(ticks)).max(initial=0)
+    name = next((name for name, size in TIME_UNITS.items() if longest >= 3 * size), "second")
+    return f"{name}s", TIME_UNITS[name]
+
+
+def format_duration(ticks: float) -> str:
+    """Microseconds in words, with nothing rounded away: "7 days 12 hours"."""
+    if math.isnan(ticks):
+        return "missing"
+    rest, parts = abs(round(ticks)), []
+    for name, size in TIME_UNITS.items():
+        count, rest = (rest / size, 0) if name == "second" else divmod(rest, size)
+        if count:
+            parts.append(f"{format_number(count, 8)} {name}{'s' * (count != 1)}")
+    return "minus " * (ticks < 0) + (" ".join(parts) or "0 days")
 
 
 def format_number(number: float, digits: int = 4) -> str:
@@ -137,6 +203,8 @@ def format_value(value: Any, digits: int = 6) -> str:
     if isinstance(value, np.datetime64 | datetime.datetime):
         text = str(value.astype("datetime64[s]") if isinstance(value, np.datetime64) else value)
         return "missing" if text == "NaT" else text.replace("T", " ").removesuffix(" 00:00:00")
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        return format_duration(microseconds(value, "duration").item())
     if isinstance(value, float) or (
         isinstance(value, int) and not isinstance(value, bool) and abs(value) < 1e15
     ):

@@ -8,27 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from whybox.arrays import Array
 from whybox.table.column import format_value, objects, plain
 
 
-def make_frame(columns: Mapping[str, Any], library: str, index: Array | None = None) -> Any:
+def make_frame(columns: Mapping[str, Any], library: str, index: Any = None) -> Any:
     """A frame of ``library``, or of pandas for arrays. Only pandas has a place for ``index``."""
+    import pandas as pd
+
     if library in ("polars", "pyarrow") and importlib.util.find_spec(library):
         import narwhals.stable.v2 as nw
 
         cells = {name: _one_type(values) for name, values in columns.items()}
         return nw.from_dict(cells, backend="polars" if library == "polars" else "pyarrow").to_native()
-    import pandas as pd
-
-    return pd.DataFrame(dict(columns), index=None if index is None else pd.Index(index))
+    return pd.DataFrame(dict(columns), index=index)
 
 
 def _one_type(values: Any) -> Any:
     """Arrow columns have one type, so a column of mixed cells becomes text."""
+    import pandas as pd
+
     if isinstance(values, np.ndarray) and values.dtype != object:
         return values
-    cells = [None if cell is None or cell != cell else plain(cell) for cell in objects(values)]
+    given = objects(values)
+    cells = [None if blank else plain(cell) for cell, blank in zip(given, pd.isna(given), strict=True)]
     types = {type(cell) for cell in cells if cell is not None}
     if types == {int, float}:
         return [None if cell is None else float(cell) for cell in cells]

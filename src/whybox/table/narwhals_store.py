@@ -10,7 +10,7 @@ import numpy as np
 
 from whybox.arrays import Ints
 from whybox.errors import WhyboxError, first_line
-from whybox.table.column import Column, microseconds
+from whybox.table.column import Column, integer_column, microseconds
 from whybox.table.store import Store
 
 
@@ -21,10 +21,16 @@ def _read(series: nw.Series[Any], name: str) -> Column:
             f"Column {name!r} holds lists or other containers; give each cell one number, label or date."
         )
     if dtype.is_numeric() or dtype == nw.Boolean:
-        numbers = np.array(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+        arrow = series.implementation.is_pyarrow()  # which would refuse to round a large integer
+        floats = series.to_native().cast("float64", safe=False) if arrow else series.cast(nw.Float64)
+        numbers = np.array(floats.to_numpy(), dtype=np.float64)
         if dtype == nw.Boolean:
             return Column(name, "boolean", numbers, (False, True))
-        return Column(name, "integer" if dtype.is_integer() else "number", numbers)
+        if dtype.is_integer():
+            return integer_column(name, numbers, series.to_list)
+        return Column(name, "number", numbers)
+    if dtype == nw.Duration:
+        return Column(name, "duration", microseconds(series.to_numpy(), "duration"))
     if dtype == nw.Datetime or dtype == nw.Date:
         local = series.dt.replace_time_zone(None) if dtype == nw.Datetime else series
         return Column(name, "date", microseconds(local.to_numpy()))
@@ -38,8 +44,23 @@ def _cast(series: nw.Series[Any], like: nw.Series[Any]) -> nw.Series[Any]:
     """Cast to the very dtype of ``like``, of which narwhals knows only the family."""
     native = like.to_native()
     exact = native.type if like.implementation.is_pyarrow() else native.dtype
-    cast: nw.Series[Any] = nw.from_native(series.to_native().cast(exact), series_only=True)
+    cells = series.to_native()
+    if hasattr(exact, "index_type"):  # Arrow casts only text straight to a dictionary
+        cells = cells.cast(exact.value_type).dictionary_encode()
+    cast: nw.Series[Any] = nw.from_native(cells.cast(exact), series_only=True)
     return cast.alias(like.name)
+
+
+def _instants(cells: list[Any], dtype: nw.Datetime) -> list[Any]:
+    """Times on a column's own clock as moments. An hour that the clock skips or repeats is as in pandas."""
+    import pandas as pd
+
+    times = pd.DatetimeIndex(np.array(cells, "datetime64[us]").astype(f"datetime64[{dtype.time_unit}]"))
+    if dtype.time_zone:
+        summer = np.ones(len(times), bool)
+        times = times.tz_localize(dtype.time_zone, ambiguous=summer, nonexistent="shift_forward")
+        times = times.tz_convert("UTC")
+    return [None if time is pd.NaT else time for time in times.to_pydatetime()]
 
 
 def _write(column: Column, like: nw.Series[Any]) -> nw.Series[Any]:
@@ -50,9 +71,11 @@ def _write(column: Column, like: nw.Series[Any]) -> nw.Series[Any]:
         cells = [None if cell is None else round(cell) for cell in cells]
     elif like.dtype == nw.Date:
         cells = [cell and cell.date() for cell in cells]
+    elif isinstance(like.dtype, nw.Datetime):
+        cells = _instants(cells, like.dtype)
+    elif isinstance(like.dtype, nw.Duration) and like.dtype.time_unit in ("s", "ms"):
+        cells = np.array(cells, "timedelta64[us]").astype(f"timedelta64[{like.dtype.time_unit}]").tolist()
     series = nw.new_series(like.name, cells, backend=like.implementation)
-    if isinstance(like.dtype, nw.Datetime) and any(cells):
-        series = series.dt.truncate("1" + like.dtype.time_unit).dt.replace_time_zone(like.dtype.time_zone)
     try:
         return _cast(series, like)[place]
     except Exception as error:
@@ -60,6 +83,24 @@ def _write(column: Column, like: nw.Series[Any]) -> nw.Series[Any]:
             f"Column {like.name!r} of type {like.dtype} cannot hold the values asked for "
             f"({first_line(error)}); ask for values of its own type."
         ) from error
+
+
+def workable(frame: nw.DataFrame[Any]) -> nw.DataFrame[Any]:
+    """Swap the Arrow types that Arrow cannot take rows of, or narwhals cannot read, for their plain twins."""
+    if not frame.implementation.is_pyarrow():
+        return frame
+    import pyarrow as pa
+
+    twins = {"string_view": pa.large_string(), "binary_view": pa.large_binary(), "date64[ms]": pa.date32()}
+
+    def twin(dtype: Any) -> Any:
+        if pa.types.is_dictionary(dtype):
+            return pa.dictionary(dtype.index_type, twin(dtype.value_type), dtype.ordered)
+        return twins.get(str(dtype), dtype)
+
+    table = frame.to_native()
+    schema = pa.schema([field.with_type(twin(field.type)) for field in table.schema], table.schema.metadata)
+    return frame if schema == table.schema else nw.from_native(table.cast(schema), eager_only=True)
 
 
 class NarwhalsStore(Store):

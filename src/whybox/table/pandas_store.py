@@ -16,7 +16,7 @@ from pandas.api import types
 
 from whybox.arrays import Array, Bools, Floats, Ints
 from whybox.errors import WhyboxError, listing
-from whybox.table.column import Column, microseconds, objects, plain
+from whybox.table.column import Column, integer_column, microseconds, objects, plain
 from whybox.table.store import Store
 
 _NUMBERS = ("floating", "mixed-integer-float", "decimal", "empty")
@@ -39,16 +39,28 @@ def read_series(series: pd.Series, name: str) -> Column:
         numbers[known] = series.to_numpy()[known].astype(np.float64)
         if content == "boolean":
             return Column(name, "boolean", numbers, (False, True))
-        return Column(name, "integer" if content == "integer" else "number", numbers)
+        if content == "integer":
+            return integer_column(name, numbers, series.tolist)
+        return Column(name, "number", numbers)
     if content in _DATES:
-        dates = pd.to_datetime(series.astype(object) if isinstance(series.dtype, pd.ArrowDtype) else series)
-        return Column(name, "date", microseconds(dates.dt.tz_localize(None).to_numpy()))
+        return Column(name, "date", microseconds(_own_clock(series)))
+    if content in ("timedelta64", "timedelta"):
+        spans = pd.to_timedelta(series.astype(object) if isinstance(series.dtype, pd.ArrowDtype) else series)
+        return Column(name, "duration", microseconds(spans.to_numpy(), "duration"))
     try:
         return _labels(name, *pd.factorize(series, sort=content != "mixed"))
     except TypeError as error:
         raise WhyboxError(
             f"Column {name!r} holds lists or other containers; give each cell one number, label or date."
         ) from error
+
+
+def _own_clock(dates: pd.Series) -> Any:
+    try:
+        uniform = pd.to_datetime(dates.astype(object) if isinstance(dates.dtype, pd.ArrowDtype) else dates)
+        return uniform.dt.tz_localize(None).to_numpy()
+    except (AttributeError, ValueError):  # objects with several offsets, or years that pandas cannot hold
+        return [None if pd.isna(date) else date.isoformat()[:19] for date in dates]
 
 
 def _labels(name: str, codes: Array, levels: Any) -> Column:
@@ -67,13 +79,15 @@ def write_series(column: Column, like: pd.Series) -> Any:
             return pd.Categorical.from_codes(recode[codes], dtype=wider)
         if not types.is_object_dtype(dtype):
             return pd.array([*column.levels, None], dtype=dtype).take(codes)
-        return objects([*column.levels, _blank(like)])[codes]
+        return objects([*column.levels, blank_of(like)])[codes]
     if column.kind == "date":
         return _write_dates(column, like)
+    if column.kind == "duration":
+        return _as_dtype(pd.Series(column.values()), like)
     numbers = column.numbers if column.kind == "number" else np.rint(column.numbers)
     if types.is_object_dtype(dtype):
         cells = column.values().astype(object)
-        cells[missing] = _blank(like)
+        cells[missing] = blank_of(like)
         return cells
     if not isinstance(dtype, np.dtype):
         exact = {"integer": "Int64", "boolean": "boolean"}.get(column.kind)
@@ -81,7 +95,7 @@ def write_series(column: Column, like: pd.Series) -> Any:
     return numbers if dtype.kind != "f" and missing.any() else numbers.astype(dtype)
 
 
-def _blank(like: pd.Series) -> Any:
+def blank_of(like: pd.Series) -> Any:
     """How this object column spells a missing value. Imputers tell None from NaN."""
     blanks = like.to_numpy()[like.isna().to_numpy()]
     return blanks[0] if len(blanks) else np.nan
@@ -95,8 +109,12 @@ def _write_dates(column: Column, like: pd.Series) -> Any:
         dates = dates.dt.tz_localize(example.tzinfo, ambiguous=summer, nonexistent="shift_forward")  # type: ignore[union-attr]
     elif example is not None and not hasattr(example, "hour"):
         dates = dates.dt.date
-    dates = dates.astype(like.dtype)
-    return dates.to_numpy() if isinstance(like.dtype, np.dtype) else dates.array
+    return _as_dtype(dates, like)
+
+
+def _as_dtype(times: pd.Series, like: pd.Series) -> Any:
+    times = times.astype(like.dtype)
+    return times.to_numpy() if isinstance(like.dtype, np.dtype) else times.array
 
 
 def _common(mine: pd.Series, theirs: pd.Series) -> Any:
@@ -112,14 +130,23 @@ def _common(mine: pd.Series, theirs: pd.Series) -> Any:
             narrow = isinstance(other.dtype, np.dtype) and other.dtype.kind in "biu"
             return np.dtype(np.float64) if narrow else other.dtype
     kinds = {read_series(series, "").kind for series in (mine, theirs)}
-    if len(kinds) > 1 and kinds & {"category", "date"}:
+    if len(kinds) > 1 and kinds & {"category", "date", "duration"}:
         raise WhyboxError(
             f"Column {mine.name!r} holds {listing(sorted(kinds))} values in the two tables; "
             "give it the same type in both."
         )
+    if kinds == {"date"} and str(_zone(mine)) != str(_zone(theirs)):
+        raise WhyboxError(
+            f"Column {mine.name!r} has the time zones {_zone(mine)} and {_zone(theirs)} in the two tables; "
+            "convert both to the one that the model was trained on."
+        )
     if "boolean" in kinds and len(kinds) > 1:
         return np.dtype(np.float64)
     return pd.concat([mine.iloc[:1], theirs.iloc[:1]]).dtype
+
+
+def _zone(dates: pd.Series) -> Any:
+    return getattr(dates.dropna().iloc[0], "tzinfo", None)
 
 
 class PandasStore(Store):
@@ -143,7 +170,9 @@ class PandasStore(Store):
         return PandasStore(frame)
 
     def index(self) -> Array:
-        return np.array(self.native.index.to_numpy())
+        index = self.native.index
+        gaps = not isinstance(index.dtype, np.dtype) and index.hasnans  # as floats, long ids would be rounded
+        return np.array(index.to_numpy(dtype=object if gaps else None))
 
     def floats(self) -> Floats | None:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in self.native.dtypes):

@@ -54,9 +54,7 @@ def from_parts(parts: dict[str, Any]) -> Table:
         import narwhals.stable.v2 as nw
 
         series = {
-            name: nw.new_series(
-                name, column["values"].tolist(), _narwhals_dtype(column), backend=library
-            ).to_native()
+            name: _native_series(name, column, library)
             for name, column in zip(parts["labels"], parts["columns"], strict=True)
         }
         native = nw.from_dict(series, backend=library).to_native()
@@ -93,17 +91,14 @@ def _pandas_series(parts: dict[str, Any]) -> pd.Series:
         return series
     try:
         return series.astype(parts["dtype"]).where(series.notna())
-    except (
-        ImportError,
-        NotImplementedError,
-        TypeError,
-    ):  # a dtype that this pandas lacks; the values are whole
-        return series
+    except (ImportError, NotImplementedError, TypeError):
+        return series  # a dtype that this pandas lacks; the values are whole
 
 
 def _narwhals_parts(series: Any) -> dict[str, Any]:
     dtype = series.dtype
-    quick = (dtype.is_float() or dtype.is_integer()) and not series.null_count()
+    numeric = dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype))
+    quick = numeric and not series.null_count()
     options = {
         name: getattr(dtype, name)
         for name in ("time_unit", "time_zone", "categories")
@@ -113,12 +108,15 @@ def _narwhals_parts(series: Any) -> dict[str, Any]:
     return {"values": values, "dtype": type(dtype).__name__, "options": options}
 
 
-def _narwhals_dtype(parts: dict[str, Any]) -> Any:
+def _native_series(name: str, parts: dict[str, Any], library: Any) -> Any:
     import narwhals.stable.v2 as nw
 
-    if parts["dtype"] in ("Decimal", "Unknown", "Object"):
-        return None  # the values say what they are
-    dtype = getattr(nw, parts["dtype"])
-    if not issubclass(dtype, nw.dtypes.DType):
+    values, family = parts["values"].tolist(), getattr(nw, parts["dtype"])
+    if not issubclass(family, nw.dtypes.DType):
         raise ValueError(f"{parts['dtype']} is no column type")
-    return dtype(**parts["options"])
+    if family is nw.Categorical and library == "pyarrow":  # its labels need not be text
+        return nw.new_series(name, values, backend=library).to_native().dictionary_encode()
+    inferred = family in (nw.Decimal, nw.Unknown, nw.Object, nw.List, nw.Array, nw.Struct)
+    return nw.new_series(
+        name, values, None if inferred else family(**parts["options"]), backend=library
+    ).to_native()

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,9 @@ class Table:
     @cached_property
     def names(self) -> tuple[str, ...]:
         labels = self._store.labels
+        if len(self.row_shape) > 1:  # a pixel is named by its place
+            places = product(*(map(str, range(side)) for side in self.row_shape))
+            return tuple(f"x[{', '.join(place)}]" for place in places)
         return tuple(f"x{j}" for j in range(self.width)) if labels is None else tuple(map(str, labels))
 
     @property
@@ -86,6 +90,8 @@ class Table:
     def position(self, feature: Any) -> int:
         """Find a column by name. An integer is a position unless the frame has that label."""
         feature = plain(feature)
+        if isinstance(feature, bool) and str(feature) not in self.names:  # Python takes it for 0 or 1
+            raise WhyboxError(f"There is no feature {feature}; list names or positions, and not a mask.")
         if isinstance(feature, str | int | float | tuple) and feature in self._positions:
             return self._positions[feature]
         if isinstance(feature, int) and -self.width <= feature < self.width:
@@ -116,6 +122,15 @@ class Table:
         one = self.take([row])
         cells = [f"{self.names[j]}={one.column(j).texts()[0]}" for j in range(min(most, self.width))]
         return ", ".join(cells) + (", ..." if self.width > most else "")
+
+    def specimen(self) -> Table:
+        """A few rows that show the dtypes, and what each of pandas' object columns holds and lacks."""
+        rows = {0}
+        if self.library == "pandas":
+            for j in np.flatnonzero(self.native.dtypes == np.dtype(object)):
+                blank = self.native.iloc[:, j].isna().to_numpy()
+                rows |= {int(blank.argmin()), int(blank.argmax())}
+        return self.take(sorted(rows))
 
     def take(self, rows: Ints | Sequence[int] | slice) -> Table:
         """Copy rows by position, keeping their labels."""
@@ -213,10 +228,10 @@ def _store(data: Any, role: str) -> Store:
         )
     import narwhals.stable.v2 as nw
 
-    from whybox.table.narwhals_store import NarwhalsStore
+    from whybox.table.narwhals_store import NarwhalsStore, workable
 
     try:
-        return NarwhalsStore(nw.from_native(data, eager_only=True))
+        return NarwhalsStore(workable(nw.from_native(data, eager_only=True)))
     except nw.exceptions.DuplicateError as error:
         twice = [name for name, count in Counter(data.column_names).items() if count > 1]
         raise WhyboxError(
@@ -230,12 +245,16 @@ def _store(data: Any, role: str) -> Store:
 
 
 def _array(data: Any, role: str) -> Array:
+    if np.ma.is_masked(data):
+        raise WhyboxError(f"{role} has masked cells, whose mask would be lost; pass {role}.filled(np.nan).")
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise WhyboxError(f"The rows of {role} differ in length; give each the same columns.") from error
     if isinstance(data, list | tuple) and array.dtype.kind in "US":
         array = np.array(data, dtype=object)  # keep numbers that stand beside text
+    if array.ndim == 1 and array.size and (array.dtype.names or isinstance(array[0], Mapping)):
+        raise WhyboxError(f"{role} is a list of records; pass pandas.DataFrame({role}).")
     if array.ndim < 2 and array.size:
         raise WhyboxError(
             f"{role} has one dimension; pass rows by columns: x.reshape(1, -1) for one row, "

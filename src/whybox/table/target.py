@@ -14,7 +14,10 @@ from whybox.table.table import Table
 def _per_row(values: Any, table: Table, role: str) -> Array:
     import pandas as pd
 
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise WhyboxError(f"The rows of {role} differ in length; give one value per row.") from error
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != len(table):
@@ -43,7 +46,7 @@ def as_weights(sample_weight: Any, table: Table) -> Floats | None:
     given = _per_row(sample_weight, table, "sample_weight")
     if given.ndim == 1 and given.dtype.kind in "biuf":
         weights = given.astype(np.float64)
-        if np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0:
+        if weights.min() >= 0 and 0 < weights.max() < np.finfo(float).max / len(weights):  # a finite sum
             return weights
     raise WhyboxError(
         "sample_weight cannot be used; give each row one finite number, not negative or all zero."

@@ -55,13 +55,7 @@ def _pick(array: Array, columns: Ints, dtype: type) -> Array:
 def _coded(column: Column, j: int, recode: Recode | None) -> Floats:
     if column.kind != "category":
         return column.numbers
-    return by_level(column, recode(j, column.levels) if recode else column.levels)
-
-
-def by_level(column: Column, values: Any) -> Floats:
-    """Give each cell the value of its label, and NaN where it is missing."""
-    place = np.where(column.missing, len(column.levels), column.numbers).astype(np.intp)
-    return np.append(np.array(values, np.float64), np.nan)[place]
+    return column.by_level(recode(j, column.levels) if recode else column.levels)
 
 
 def single_cells(rows: Any, columns: Ints) -> Floats:

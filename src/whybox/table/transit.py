@@ -1,0 +1,48 @@
+"""Undo what Dask and Spark do to rows on their way to a worker.
+
+They change the time zone, spell a missing value in their own way, and turn flags with gaps into text.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from whybox.table.column import objects
+from whybox.table.pandas_store import blank_of
+
+_FLAGS = {"True": True, "False": False}
+
+
+def conform(rows: pd.DataFrame, like: pd.DataFrame | None) -> pd.DataFrame:
+    """Give the columns the habits of those of ``like``, by position, or else the usual ones of pandas."""
+    rows = rows.copy(deep=False)
+    for j, (_, series) in enumerate(rows.items()):
+        rows.isetitem(j, _usual(series) if like is None else _like(series, like.iloc[:, j]))
+    return rows
+
+
+def _usual(series: pd.Series) -> Any:
+    # Encoders take pd.NA for a label that they never saw.
+    text = isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is pd.NA
+    return _as_objects(series, np.nan) if text else series
+
+
+def _like(series: pd.Series, like: pd.Series) -> Any:
+    if like.dtype == object and series.dtype.kind == "O":
+        if types.infer_dtype(like) == "boolean":
+            series = series.astype(object).map(lambda cell: _FLAGS.get(cell, cell))
+        return _as_objects(series, blank_of(like))
+    if isinstance(like.dtype, pd.StringDtype) and series.dtype.kind == "O":
+        return series.astype(like.dtype)
+    if isinstance(series.dtype, pd.DatetimeTZDtype) and like.dtype.kind == "M":
+        return series.dt.tz_convert(like.dt.tz) if like.dt.tz else series.dt.tz_localize(None)
+    return series
+
+
+def _as_objects(series: pd.Series, blank: Any) -> pd.Series:
+    cells = np.where(series.isna(), objects([blank]), series.to_numpy(dtype=object))
+    return pd.Series(cells, series.index, dtype=object)
