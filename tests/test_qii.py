@@ -152,3 +152,15 @@ def test_a_pipeline_and_a_column_of_labels():
 def test_bad_input(call, message):
     with pytest.raises(wb.WhyboxError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: wb.qii_importance(hired, BITS, protected=[[1], [1, 2]]), "differ in length"),
+        (lambda: wb.qii(hired, BITS, background=BITS, background_size=np.arange(2)), "whole number"),
+    ],
+)
+def test_arrays_in_the_wrong_shape(call, words):
+    with pytest.raises(wb.WhyboxError, match=words):
+        call()

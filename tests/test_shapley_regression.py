@@ -194,3 +194,44 @@ def test_bad_input(options, message):
     given = {"X": pd.DataFrame({"a": [1, 2, 3, 4], "b": [0, 1, 0, 0]}), "y": [1, 2, 4, 3]}
     with pytest.raises(wb.WhyboxError, match=message):
         wb.shapley_r2(**(given | options))
+
+
+def test_a_constant_column_can_be_the_estimators_intercept():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.ones(50), rng.normal(size=(50, 2))]
+    y = 50 + X[:, 1] + rng.normal(size=50)
+    found = wb.shapley_regression(X, y, estimator=LinearRegression(fit_intercept=False))
+    np.testing.assert_allclose(found.values, wb.shapley_regression(X, y).values, atol=1e-9)
+
+
+def test_a_fit_that_rounding_spoils_says_so():
+    year = np.tile(np.arange(2000.0, 2021), 5)
+    y = (year - 2010) ** 3 - 60 * (year - 2010)
+    with pytest.warns(wb.WhyboxWarning, match="centre columns"):
+        wb.shapley_r2(year[:, None] ** [1, 2, 3], y)
+    assert wb.shapley_r2((year[:, None] - 2010) ** [1, 2, 3], y).values.sum() == pytest.approx(1)
+    copy = wb.shapley_r2(np.c_[year / 7, (year / 7 - 287).astype(np.float32)], y)
+    assert not any("rounding" in note for note in copy.notes)
+
+
+def test_many_categories_draw_a_warning():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=200), "branch": pd.Categorical(np.arange(200) % 61)})
+    with pytest.warns(wb.WhyboxWarning, match="'branch' takes 60 coefficients, enough to fit 30%"):
+        wb.shapley_r2(X, X.x + rng.normal(size=200))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas])
+def test_a_duration_is_fitted_as_a_quantity(frame):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"days": rng.integers(900, size=80), "x": rng.normal(size=80)})
+    X["days"] = X.days.mask(X.index < 5)
+    y = X.days.fillna(0) / 300 + X.x + rng.normal(size=80)
+    timed = frame(X.assign(days=pd.to_timedelta(X.days, unit="D")))
+    np.testing.assert_allclose(wb.shapley_r2(timed, y).values, wb.shapley_r2(X, y).values)
+
+
+@pytest.mark.parametrize("rows", [np.arange(2), np.ones(3, bool), np.int64(0), [np.int64(0)]])
+def test_rows_are_not_positions_or_a_mask(rows):
+    with pytest.raises(wb.WhyboxError, match="not their positions"):
+        wb.shapley_regression([[1], [2], [4]], [1, 2, 3], rows=rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from typing import Any
 
 from whybox.errors import WhyboxError
@@ -70,9 +71,7 @@ def shapley_regression(
     2     5.0          5.0
     """
     table = Table.of(X)
-    if isinstance(rows, int | slice | range) or (
-        isinstance(rows, list) and rows and isinstance(rows[0], int)
-    ):
+    if _positions(rows):
         raise WhyboxError("rows takes the rows themselves, not their positions; pass a table, as X[:5].")
     table, explained = align(table, table if rows is None else Table.of(rows, "rows"), "rows")
     game = Refit(table, y, estimator, groups, output, budget, random_state, n_jobs)
@@ -91,3 +90,12 @@ def shapley_regression(
         background=f"the mean of the {len(table):,} training rows, by refitting",
         notes=tuple(game.notes),
     )
+
+
+def _positions(rows: Any) -> bool:
+    """Whether this picks rows, as a position, a list of them or a mask does."""
+    if isinstance(rows, list):
+        return bool(rows) and isinstance(rows[0], numbers.Integral)
+    if getattr(rows, "ndim", None) == 1:
+        return getattr(rows.dtype, "kind", None) in ("b", "i", "u")
+    return isinstance(rows, numbers.Integral | slice | range)

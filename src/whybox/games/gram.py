@@ -18,6 +18,7 @@ class Gram:
     ----------
     owner : the player behind each of those columns, in ascending order.
     collinear : whether some players can stand in for one another exactly. Fits then have least norm.
+    unresolved : about the largest share of a target's variance that was dropped with such directions.
     """
 
     def __init__(self, table: Table, target: Floats, of_column: Ints) -> None:
@@ -35,6 +36,12 @@ class Gram:
         self.gram, self.cross = self.whiten.T @ gram @ self.whiten, self.whiten.T @ cross
         self.rank = int((np.linalg.eigvalsh(self.gram) > COLLINEAR).sum())
         self.collinear = self.rank < len(self.owner)
+        self.unresolved = 0.0
+        if self.rank < len(owners):
+            variances, directions = np.linalg.eigh(gram)
+            dropped = variances <= COLLINEAR
+            lost = (directions.T[dropped] @ cross) ** 2 / np.maximum(variances[dropped], 1e-14)[:, None]
+            self.unresolved = float((lost.sum(axis=0) / centred.var(axis=0)).max())
 
     def features(self, table: Table) -> Floats:
         """The numbers that the coefficients multiply."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Array, Bools, Floats, batches, check_size
-from whybox.errors import WhyboxError, first_line, listing, warn
+from whybox.errors import WhyboxError, check_count, first_line, listing, warn
 from whybox.games.encoding import Encoding
 from whybox.games.gram import Gram
 from whybox.games.plan import Plan
@@ -23,6 +23,7 @@ EXACT_LINEAR_PLAYERS = 16
 EXACT_LINEAR_WORK = 10**11  # fits times columns cubed: some seconds
 USUAL_REFITS = 256  # of the user's estimator
 MAX_CLASSES = 100
+MANY_CATEGORIES = 10
 
 
 class Refit:
@@ -44,6 +45,10 @@ class Refit:
         # A column that never varies can tell nothing, so it stays out of the game and gets exactly 0.
         varies = [len(np.unique(table.column(j).numbers)) > 1 for j in range(table.width)]
         self.active = np.unique(self.players.of_column[varies])
+        # An estimator still gets it with every subset, as it may be the intercept.
+        self.fixed = np.array(
+            [not (varied or table.column(j).missing.any()) for j, varied in enumerate(varies)]
+        )
         count = len(self.active)
         if not count:
             raise WhyboxError("No column of X varies, so nothing can be fitted; pass rows that differ.")
@@ -111,13 +116,30 @@ class Refit:
                 "little; drop identifiers and other features, or add rows."
             )
             warn(self.notes[-1])
+        else:
+            self._doubts(gram)
+        if any(self.table.column(j).missing.any() for j in range(self.table.width)):
+            self.notes.append("Missing values are fitted as a category of their own.")
+        return gram
+
+    def _doubts(self, gram: Gram) -> None:
+        if gram.unresolved > 0.01:
+            self.notes.append(
+                "Some features are so nearly collinear that rounding hides what their differences say about "
+                "y, and the fit is too poor; centre columns before taking their powers or products."
+            )
+            warn(self.notes[-1])
         elif gram.collinear:
             self.notes.append(
                 "Some features are collinear; those that can stand in for one another share the credit."
             )
-        if any(self.table.column(j).missing.any() for j in range(self.table.width)):
-            self.notes.append("Missing values are fitted as a category of their own.")
-        return gram
+        sizes = np.bincount(gram.owner)
+        if (luck := sizes.max() / (len(self.table) - 1)) > 0.05 and sizes.max() >= MANY_CATEGORIES:
+            self.notes.append(
+                f"{self.players.names[self.active[sizes.argmax()]]!r} takes {sizes.max():,} coefficients, "
+                f"enough to fit {luck:.0%} of pure noise, so it gets too much credit; merge rare categories."
+            )
+            warn(self.notes[-1])
 
     def _try_columns(self) -> None:
         """Give the estimator the user's own columns if it takes them, and otherwise numbers."""
@@ -126,7 +148,9 @@ class Refit:
             self._fit(everyone, self.table.take([0]))
         except WhyboxError:
             columns = map(self.table.column, range(self.table.width))
-            if not any(column.kind in ("category", "date") or column.missing.any() for column in columns):
+            if not any(
+                column.kind == "category" or column.timed or column.missing.any() for column in columns
+            ):
                 raise
             self.encoding = Encoding(self.table)
             self.given = Table.of(self.encoding(self.table))
@@ -143,12 +167,12 @@ class Refit:
         if not coalition.any():
             return np.tile(self.mean, (len(rows), 1))
         own = np.isin(self.players.of_column, self.active[coalition])
-        columns = np.flatnonzero(own if self.encoding is None else own[self.encoding.source]).tolist()
+        columns = np.flatnonzero(own | self.fixed if self.encoding is None else own[self.encoding.source])
         y = self.y if self.classifies else self.target[:, 0] if len(self.outputs) == 1 else self.target
         try:
-            fitted = clone(self.estimator).fit(self.given.select(columns).native, y.copy())
+            fitted = clone(self.estimator).fit(self.given.select(columns.tolist()).native, y.copy())
             predict = fitted.predict_proba if self.classifies else fitted.predict
-            answer = predict(rows.select(columns).native)
+            answer = predict(rows.select(columns.tolist()).native)
         except MemoryError:
             raise
         except Exception as error:
@@ -249,6 +273,7 @@ def _template(estimator: Any, random_state: int) -> Any:
         raise WhyboxError(
             f"estimator={estimator!r:.60} cannot be refitted; pass a scikit-learn estimator, as Ridge()."
         )
+    check_count("random_state", random_state, 0)
     template = clone(estimator)
     if is_classifier(template) and not hasattr(template, "predict_proba"):
         raise WhyboxError(
@@ -258,7 +283,7 @@ def _template(estimator: Any, random_state: int) -> Any:
     unseeded = [
         key for key in settings if key.rpartition("__")[2] == "random_state" and settings[key] is None
     ]
-    return template.set_params(**dict.fromkeys(unseeded, random_state))
+    return template.set_params(**dict.fromkeys(unseeded, random_state % 2**32))
 
 
 def _target_names(y: Any, width: int) -> tuple[str, ...]:
