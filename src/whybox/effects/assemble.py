@@ -7,7 +7,7 @@ from typing import Any
 
 from whybox.arrays import Floats
 from whybox.effects.engine import Engine
-from whybox.effects.grids import Axis, count_rows
+from whybox.effects.grids import Axis, count_rows, infinity_notes, rounding_notes
 from whybox.model.predictor import Predictor
 from whybox.results.effects import Effect, Effects
 from whybox.table import Table
@@ -32,8 +32,14 @@ class Assembler:
             "_total": len(self._table) if self._weights is None else float(self._weights.sum()),
             "_kinds": tuple(axis.data.kind for axis in axes),
             "_stretches": tuple(axis.stretch for axis in axes),
+            "_gaps": tuple(axis.gaps for axis in axes),
         }
-        self._parts.append(((*(note for axis in axes for note in axis.notes), *notes), fields))
+        own = (
+            note
+            for axis in axes
+            for note in (*rounding_notes(axis.data), *infinity_notes(axis.data), *axis.notes)
+        )
+        self._parts.append(((*own, *notes), fields))
 
     def finish(self, engine: Engine, notes: Sequence[str] = (), rows: Table | None = None) -> Effects:
         """All of them, with ``notes`` that concern each. ``rows`` are those of the individual curves."""

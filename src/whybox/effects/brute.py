@@ -120,7 +120,7 @@ class _Twins:
         numbers = np.arange(len(self._table), dtype=np.float64)  # for cells that cannot be compared
         try:
             column = self._table.column(j)
-            if column.kind != "integer" or not (np.abs(column.numbers) >= 2.0**53).any():
+            if column.exact is None:
                 numbers = column.numbers
         except WhyboxError:
             pass

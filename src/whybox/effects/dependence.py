@@ -60,7 +60,7 @@ def partial_dependence(
         frequent, or ``grid`` if that is more.
     spacing : {"auto", "even", "quantile"}
         "even" runs from the minimum to the maximum. "auto" does too, but spaces a long-tailed
-        column more finely where most rows are, and says so. Whole numbers stay whole.
+        column more finely where most rows are, skips wide gaps, and says so. Whole numbers stay whole.
     others : {"data", "mean"}
         "mean" holds the other features at their means (modes for categories): a cheaper curve that
         equals partial dependence only for linear models.
@@ -248,8 +248,9 @@ class _Plan:
         axes = [self.axes[j] for j in request]
         count = int(np.prod([len(axis) for axis in axes]))
         values = mean[:count].reshape(*map(len, axes), -1)
-        grids = {j: self.axes[j].points for j in request}
-        shares, notes = checker.measure(grids, typical) if checker else (None, [])
+        shares, notes = (
+            checker.measure(dict(zip(request, axes, strict=True)), typical) if checker else (None, [])
+        )
         assembler.add(
             axes,
             [*notes, *_missing_in_pair(axes)],

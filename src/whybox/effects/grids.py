@@ -5,26 +5,36 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
 from whybox.arrays import Array, Floats, Ints
+from whybox.effects.requests import is_several
+from whybox.effects.spacing import (
+    Gaps,
+    Stretch,
+    around_gaps,
+    bulk,
+    distinct,
+    find_gaps,
+    find_stretch,
+    has_tail,
+    spread,
+)
 from whybox.errors import WhyboxError, check_choice, check_count
-from whybox.table import Column, Table
+from whybox.table import Column, Table, format_number
 
 Grid = int | Mapping[Any, int | Iterable[Any]]
 Spacing = Literal["auto", "even", "quantile"]
-Stretch = tuple[float, float] | None  # an axis that is even in asinh((x - centre) / width)
 
 POINTS = 50
 MAX_POINTS = 10_000
 MAX_PAIR_POINTS = 1_000_000
 MOST_LEVELS = 50  # categories kept, unless more points are asked for
-# Shares of the range that the outer 10% of the rows span. One tail that takes half squashes a plot too.
-SQUASHED_PLOT = 0.7
-SQUASHED_GRID = 0.8
-SHAPE_ROWS = 20_000  # rows that are enough to see a column's shape
+FEWEST_POINTS = 10  # that can be shared among the sides of gaps
+HUGE = 1e100  # past this a value stands for infinity, as after numpy.nan_to_num
 
 _DATE_STEPS = (86_400e6, 1e6, 1e3, 1.0)  # a day, a second and so on, in microseconds
 
@@ -36,6 +46,7 @@ class Axis:
     data: Column
     points: Column
     stretch: Stretch = None
+    gaps: Gaps = ()
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -93,14 +104,14 @@ def make_axes(
                     f"grid has values for {feature!r}, which is not in features; add or drop it."
                 )
             wanted[j] = values
-    elif isinstance(grid, Iterable):
+    elif is_several(grid):
         name = table.names[columns[0]]
         raise WhyboxError(
             f"grid must say whose values these are; pass grid={{{name!r}: values}}, or a number."
         )
     return {
         j: _given_axis(table, j, values)
-        if isinstance(values, Iterable) and not isinstance(values, str)
+        if is_several(values)
         else spaced_axis(table.column(j), check_count("grid", values, 2, MAX_POINTS), spacing, weights)
         for j, values in wanted.items()
     }
@@ -110,38 +121,37 @@ def spaced_axis(
     column: Column, count: int, spacing: Spacing | Literal["edges"], weights: Floats | None
 ) -> Axis:
     """Up to ``count`` points. "edges" are quantiles that occur in the data."""
-    name, known = column.name, np.isfinite(column.numbers)
+    name, known = column.name, np.abs(column.numbers) < HUGE
     if weights is not None:
         known &= weights > 0
     x, weights = column.numbers[known], None if weights is None else weights[known]
     if not len(x):
         return Axis(column, column.like([np.nan]), notes=(f"{name!r} has no values, so its effect is flat.",))
     if x.min() == x.max():
-        return Axis(
-            column, column.like(x[:1]), notes=(f"{name!r} has only one value, so its effect is flat.",)
-        )
+        rest = "it can matter only by being missing" if column.missing.any() else "its effect is flat"
+        return Axis(column, column.like(x[:1]), notes=(f"{name!r} has only one value, so {rest}.",))
     if column.discrete:
         return _frequent_levels(column, np.bincount(x.astype(np.intp), weights), max(count, MOST_LEVELS))
     ordered = np.sort(x)
-    stretch, notes = _stretch(column, ordered), []
-    points = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    points, notes = distinct(ordered), []
+    gaps = find_gaps(points)
     if len(points) > count:
         shares = np.linspace(0, 1, count)
         if spacing == "edges" or (spacing == "quantile" and weights is not None):
             points = np.quantile(x, shares, method="inverted_cdf", weights=weights)
         elif spacing == "quantile":
             points = np.quantile(ordered, shares)
-        elif spacing == "auto" and stretch and _tails(ordered).sum() > SQUASHED_GRID:
-            centre, width = stretch
-            low, high = np.arcsinh((points[[0, -1]] - centre) / width)
-            points = centre + width * np.sinh(np.linspace(low, high, count))
-            points[[0, -1]] = ordered[[0, -1]]
-            notes.append(f"{name!r} has a long tail, so its grid is finer where most rows are.")
+        elif spacing == "auto" and gaps and count >= FEWEST_POINTS:
+            points = around_gaps(ordered, gaps, count, column.kind != "date")
+            between = " and ".join(" to ".join(column.like(gap).texts()) for gap in gaps)
+            notes.append(f"{name!r} has no values in a wide gap ({between}), which its grid skips.")
         else:
-            points = np.linspace(ordered[0], ordered[-1], count)
+            tailed = spacing == "auto" and column.kind != "date" and has_tail(ordered)
+            points = spread(ordered, count, tailed)
+            notes += [f"{name!r} has a long tail, so its grid is finer where most rows are."] * tailed
         step = _step(column, ordered)
         points = np.unique(np.rint(points / step) * step if step else points) + 0.0  # never minus zero
-    return Axis(column, column.like(points), stretch, tuple(notes))
+    return _laid_out(column, column.like(points), ordered, gaps, notes)
 
 
 def _frequent_levels(column: Column, counts: Array, most: int) -> Axis:
@@ -156,32 +166,41 @@ def _frequent_levels(column: Column, counts: Array, most: int) -> Axis:
 
 def _step(column: Column, x: Floats) -> float:
     """What every value is a multiple of, so that the grid's are too; 0 for none."""
-    if column.kind == "date":
+    if column.timed:
         return next(step for step in _DATE_STEPS if step == 1 or not (x % step).any())
     return float((x == np.rint(x)).all())
 
 
-def _tails(ordered: Floats) -> Floats:
-    """The shares of the range that the lowest and the highest 5% of the rows span."""
-    tail, whole = round(0.05 * (len(ordered) - 1)), ordered[-1] - ordered[0]
-    return np.asarray(np.array([ordered[tail] - ordered[0], ordered[-1] - ordered[-1 - tail]]) / (whole or 1))
+def _laid_out(column: Column, points: Column, ordered: Floats, gaps: Gaps, notes: Sequence[str] = ()) -> Axis:
+    """The axis, with what a plot should compress: gaps that the grid leaps, and a long tail."""
+    x = points.numbers
+    leapt = all(
+        x.min() <= low and high <= x.max() and not ((low < x) & (x < high)).any() for low, high in gaps
+    )
+    rows = bulk(ordered, gaps) if gaps else ordered
+    if gaps and not (leapt and ((rows[0] <= x) & (x <= rows[-1])).sum() > 1):
+        gaps, rows = (), ordered
+    return Axis(column, points, None if column.kind == "date" else find_stretch(rows), gaps, tuple(notes))
 
 
-def _stretch(column: Column, ordered: Floats) -> Stretch:
-    """How to spread out the bulk of a column whose tail would take up its axis."""
-    if column.kind == "date" or column.discrete or len(ordered) < 2:
-        return None
-    centre = ordered[len(ordered) // 2]
-    if (tails := _tails(ordered)).sum() <= SQUASHED_PLOT and tails.max() <= 0.5:
-        return None
-    others = ordered[ordered != centre]
-    width = 2 * np.median(np.abs(others[:: 1 + len(others) // SHAPE_ROWS] - centre))
-    return (float(centre), float(width)) if ordered[-1] - ordered[0] > 6 * width else None
+def infinity_notes(column: Column) -> list[str]:
+    """Say that a grid does not reach the column's infinite values."""
+    count = int((np.abs(column.numbers) >= HUGE).sum())
+    return [
+        f"{column.name!r} is infinite, or nearly so, in {count:,} of its rows; the grid stops short."
+    ] * bool(count)
+
+
+def rounding_notes(column: Column) -> list[str]:
+    """A caution for whole numbers, such as identifiers, that a float cannot hold."""
+    if column.exact is None:
+        return []
+    return [f"{column.name!r} has whole numbers past 2**53, which are rounded here; make them categories."]
 
 
 def _given_axis(table: Table, j: int, values: Iterable[Any]) -> Axis:
     column = table.column(j)
-    points = column.encode(values)
+    points = column.encode(islice(values, MAX_POINTS + 1))
     if not 0 < len(points.numbers) <= MAX_POINTS or not np.isfinite(points.numbers).all():
         raise WhyboxError(
             f"The grid of {column.name!r} cannot be used; give from 1 to {MAX_POINTS:,} values, none missing "
@@ -192,11 +211,17 @@ def _given_axis(table: Table, j: int, values: Iterable[Any]) -> Axis:
             held = table.replace({j: points}, np.zeros(len(points.numbers), np.intp)).column(j).numbers
         changed = ~np.isclose(held, points.numbers, rtol=1e-3 if column.kind == "number" else 0, atol=1e-7)
         if changed.any():
+            first = points.like(points.numbers[changed]).texts()[0]
+            if column.kind == "integer":  # whose own words would round it
+                first = format_number(points.numbers[changed][0], 15)
             raise WhyboxError(
                 f"The {column.kind} column {column.name!r} cannot hold the grid value "
-                f"{points.like(points.numbers[changed]).texts()[0]}; give values of its own type, or cast it."
+                f"{first}; give values of its own type, or cast it."
             )
-    return Axis(column, points, _stretch(column, np.sort(column.numbers[np.isfinite(column.numbers)])))
+    ordered = np.sort(column.numbers[np.abs(column.numbers) < HUGE])
+    if column.discrete or not len(ordered):
+        return Axis(column, points)
+    return _laid_out(column, points, ordered, find_gaps(distinct(ordered)))
 
 
 def product(request: Sequence[int], points: Sequence[Column]) -> dict[int, Column]:

@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from whybox.arrays import Floats, Ints, batches, generator, sample_rows
+from whybox.arrays import Floats, Ints, batches, generator, sample_rows, small_sample_factor
 from whybox.effects.brute import Move, point_count
 from whybox.effects.engine import Engine, Method
+from whybox.effects.grids import rounding_notes
 from whybox.effects.requests import Request, read_requests
 from whybox.errors import WhyboxError, check_count
 from whybox.model.predictor import Output, Predictor, Scale
@@ -112,9 +113,11 @@ def h_statistic(
     h_squared, strength = np.divide(part, whole, out=np.zeros_like(part), where=whole > 0), np.sqrt(part)
     estimates = h_squared if normalize else strength
     errors = np.zeros_like(estimates[:, 0])
-    notes = list(engine.notes)
+    moved = sorted({j for request in requests for j in request})
+    notes = [*engine.notes, *(note for j in moved for note in rounding_notes(sample.column(j)))]
     if sampled:
         errors = np.sqrt((groups - 1) * (1 - len(rows) / len(usable)) * estimates[:, 1:].var(axis=1))
+        errors *= small_sample_factor(groups - 1)
         notes.append(
             f"H is measured on a sample of {len(rows):,} of {len(usable):,} rows (seed {random_state}); "
             "sample_size sets how many."

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from whybox.arrays import Bools, Floats, Ints, sample_rows
+from whybox.effects.grids import Axis, count_rows
 from whybox.errors import WhyboxError
 from whybox.results.effect import OFF_DATA_HIGH
 from whybox.table import Column, Table
@@ -63,7 +64,7 @@ class OffData:
     """The relations among the columns of a table."""
 
     def __init__(self, table: Table, weights: Floats | None, random_state: int) -> None:
-        self._table = table
+        self._table, self._all_weights = table, weights
         usable = np.arange(len(table)) if weights is None else np.flatnonzero(weights)
         self._rows = usable[sample_rows(len(usable), SAMPLE_ROWS, random_state)]
         self._weights = np.ones(len(self._rows)) if weights is None else weights[self._rows]
@@ -89,12 +90,13 @@ class OffData:
         return column.like(column.numbers[self._rows])
 
     def measure(
-        self, grids: Mapping[int, Column], typical: Mapping[int, Column] | None
+        self, axes: Mapping[int, Axis], typical: Mapping[int, Column] | None
     ) -> tuple[Floats, list[str]]:
         """The share of synthetic rows that are off the data at each point, and a note if any is high.
 
         The rows are the table's, or the one whose columns are ``typical``.
         """
+        grids = {j: axis.points for j, axis in axes.items()}
         shape = tuple(len(grid.numbers) for grid in grids.values())
         if typical is None:
             step = 1 + len(self._rows) * math.prod(shape) // 20_000_000
@@ -114,13 +116,20 @@ class OffData:
         shares = np.einsum("...r,r->...", off, weights / weights.sum()).clip(0, 1)
         if shares.max() < OFF_DATA_HIGH:
             return shares, []
+        # How much data lies at those points tells a fringe from the heart of the curve.
+        counts = count_rows(list(axes.values()), self._all_weights)
+        total = len(self._table) if self._all_weights is None else self._all_weights.sum()
+        near = counts[shares >= OFF_DATA_HIGH].sum() / total
+        where = f"at points near {'under 1%' if near < 0.01 else f'{near:.0%}'} of the data"
         if typical is not None:
-            extent = "the made-up row is, at some points,"
+            extent = "the made-up row is"
         else:
             sample = f" (in a sample of {len(weights):,})" * (len(weights) < len(self._table))
             extent = f"up to {shares.max():.0%} of the rows behind this effect{sample} are"
         cause = self._relation(grids, related)
-        return shares, [f"{cause}, so {extent} unlike any real row; whybox.ale stays close to the data."]
+        return shares, [
+            f"{cause}, so {extent} unlike any real row, {where}; whybox.ale stays close to the data."
+        ]
 
     def _outside(self, fit: _Fit, design: Floats, partner: Mapping[int, Column]) -> Bools:
         """(points, rows), or (points, the partner's points, rows)."""

@@ -23,12 +23,17 @@ def read_requests(table: Table, features: Any, role: str = "features") -> list[R
 
 
 def _listed(table: Table, features: Any, role: str) -> list[Request]:
-    one = isinstance(features, str) or not isinstance(features, Iterable)
+    one = not is_several(features)
     pair = isinstance(features, tuple) and len(features) == 2 and not any(map(_is_group, features))
     requests = [_read(table, entry, role) for entry in ([features] if one or pair else features)]
     if not requests:
         raise WhyboxError(f"{role} is empty; list at least one, or leave it out.")
     return list(dict.fromkeys(requests))
+
+
+def is_several(given: Any) -> bool:
+    """Whether the user gave a collection, and not one name or number."""
+    return isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
 
 
 def _is_group(entry: Any) -> bool:

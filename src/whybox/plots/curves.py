@@ -76,6 +76,8 @@ def line(ax: Axes, profile: Profile, span: tuple[float, float]) -> None:
         if profile.blank:
             ax.errorbar([beside], y[-1:], reach[-1:], fmt="D", color=color, markersize=6, zorder=3)
     _shade(ax, edges, profile.doubtful)
+    for start, stop in ruler.breaks:
+        ax.axvspan(start, stop, color=ax.get_facecolor(), linewidth=0, zorder=3.5)
     tallest = _distribution(ax, ruler, profile.shares[:count])
     ticks, labels = ruler.ticks(width - 0.62 * profile.blank)
     if profile.blank:

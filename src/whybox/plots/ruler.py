@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from whybox.arrays import Array, Floats
 from whybox.table import format_number, format_value
 
 LETTER = 0.075  # inches across a character of a tick label
+GAP = 0.25  # what a gap is shortened to, as a share of the rest of the axis
 
 
 def inches(ax: Axes) -> tuple[float, float]:
@@ -42,6 +44,7 @@ class Ruler:
     points: Array
     discrete: bool
     stretch: tuple[float, float] | None = None  # the axis is even in asinh((x - centre) / width)
+    gaps: tuple[tuple[float, float], ...] = ()  # drawn short. Dates are in microseconds
 
     @property
     def places(self) -> Floats:
@@ -54,13 +57,41 @@ class Ruler:
 
     @property
     def label(self) -> str:
-        return f"{self.name} (long tail compressed)" if self.stretch else self.name
+        changes = ["long tail compressed"] * bool(self.stretch) + ["gap shortened"] * bool(self.gaps)
+        return f"{self.name} ({', '.join(changes)})" if changes else self.name
+
+    @cached_property
+    def _ends(self) -> Floats:
+        """Where each island between the gaps starts and stops, in data coordinates."""
+        inner = np.ravel(self.gaps)
+        if self.points.dtype.kind == "M":
+            inner = dates.date2num(inner.astype("datetime64[us]"))  # type: ignore[no-untyped-call]
+        return np.concatenate([self.places[:1], inner, self.places[-1:]])
+
+    @cached_property
+    def _knots(self) -> tuple[Floats, Floats]:
+        """The islands' ends, before and after the gaps are shortened."""
+        before = self._stretched(self._ends)
+        lengths = np.diff(before)
+        lengths[1::2] = GAP * lengths[::2].sum()
+        kept = np.append(True, lengths > 0)
+        return before[kept], np.append(0, lengths.cumsum())[kept]
+
+    @property
+    def breaks(self) -> Floats:
+        """The middle of each gap, (gaps, 2) in data coordinates, where no line should be drawn."""
+        return self.back(self.even(self._ends[1:-1]).reshape(-1, 2) @ [[0.75, 0.25], [0.25, 0.75]])
+
+    def _stretched(self, x: Any) -> Floats:
+        return np.asarray(np.arcsinh((x - self.stretch[0]) / self.stretch[1]) if self.stretch else x)
 
     def even(self, x: Any) -> Floats:
         """From data coordinates to ones that are proportional to distance on the page."""
-        return np.asarray(np.arcsinh((x - self.stretch[0]) / self.stretch[1]) if self.stretch else x)
+        return _along(self._stretched(x), *self._knots) if self.gaps else self._stretched(x)
 
     def back(self, u: Any) -> Floats:
+        if self.gaps:
+            u = _along(u, *self._knots[::-1])
         return np.asarray(self.stretch[0] + self.stretch[1] * np.sinh(u) if self.stretch else u)
 
     def edges(self) -> Floats:
@@ -74,7 +105,7 @@ class Ruler:
         return self.back(np.concatenate([[x[0] - below], middles, [x[-1] + above]]))
 
     def scale(self, ax: Axes, side: str) -> None:
-        if self.stretch:
+        if self.stretch or self.gaps:
             getattr(ax, f"set_{side}scale")("function", functions=(self.even, self.back))
 
     def ticks(self, length: float, upright: bool = False) -> tuple[Floats, list[str]]:
@@ -82,8 +113,14 @@ class Ruler:
         x = self.places
         if self.discrete or len(x) == 1:
             return x, [format_value(point) for point in self.points]
+        if self.gaps:
+            return self._island_ticks(length, upright)
         if self.points.dtype.kind == "M":
-            return _date_ticks(x[0], x[-1], max(3, int(length / (0.5 if upright else 0.75))))
+            ticks, texts = _date_ticks(x[0], x[-1], max(3, int(length / (0.5 if upright else 0.75))))
+            letters = max(len(line) for text in texts for line in text.split("\n"))
+            room = np.diff(ticks).min(initial=np.ptp(x)) / np.ptp(x) * length
+            step = math.ceil((0.35 if upright else LETTER * (letters + 2.5)) / room)
+            return ticks[::step], texts[::step]
         for count in range(min(8, max(3, int(length / 0.45))), 0, -1):
             ticks = self._round_numbers(x, count)
             labels = np.array([_in_full(tick) for tick in ticks])
@@ -95,6 +132,24 @@ class Ruler:
                 break
         return ticks[kept], labels[kept].tolist()
 
+    def _island_ticks(self, length: float, upright: bool) -> tuple[Floats, list[str]]:
+        """One tick for each far-off island, and the usual ones for the longest, where they have room."""
+        x, ends = self.places, self._ends.reshape(-1, 2)
+        inch = np.ptp(self.even(x)) / length
+        spans = np.ptp(self.even(ends), axis=1)
+        within = [np.flatnonzero((low <= x) & (x <= high)) for low, high in ends]
+        longest = Ruler(self.name, self.points[within.pop(spans.argmax())], False, self.stretch)
+        wanted = [(x[own[0]], format_value(self.points[own[0]])) for own in within if len(own)]
+        kept: dict[float, str] = {}
+        for place, label in (*wanted, *zip(*longest.ticks(spans.max() / inch, upright), strict=True)):
+            if all(
+                abs(self.even(place) - self.even(other)) / inch
+                >= (0.2 if upright else LETTER * (len(label + text) / 2 + 1))
+                for other, text in kept.items()
+            ):
+                kept[place] = label.replace("-", "−", 1) if label.startswith("-") else label
+        return np.array(sorted(kept)), [kept[place] for place in sorted(kept)]
+
     def _round_numbers(self, x: Floats, count: int) -> Floats:
         if self.stretch:
             marks = np.linspace(self.even(x[0]), self.even(x[-1]), count + 1)
@@ -104,6 +159,13 @@ class Ruler:
         locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=bool((x == np.rint(x)).all()))
         ticks, slack = np.asarray(locator.tick_values(x[0], x[-1])), 0.02 * (x[-1] - x[0])
         return np.asarray(ticks[(ticks >= x[0] - slack) & (ticks <= x[-1] + slack)])
+
+
+def _along(x: Any, knots: Floats, heights: Floats) -> Floats:
+    """A broken line through the knots, whose outer pieces go on for ever."""
+    slopes = np.diff(heights) / np.diff(knots)
+    beyond = np.minimum(x - knots[0], 0) * slopes[0] + np.maximum(x - knots[-1], 0) * slopes[-1]
+    return np.asarray(np.interp(x, knots, heights) + beyond)
 
 
 def _roundest(low: float, high: float) -> float:

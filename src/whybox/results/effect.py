@@ -78,6 +78,7 @@ class Effect(Result):
     off_data: Floats | None = None
     _kinds: tuple[str, ...]
     _stretches: tuple[tuple[float, float] | None, ...]
+    _gaps: tuple[tuple[tuple[float, float], ...], ...] = ((), ())  # of each feature's values
     _total: float  # the weight of all rows, on the grid or not
     _rows: Table | None = None  # behind the individual curves
 
@@ -128,7 +129,11 @@ class Effect(Result):
         for suffix, name, points in zip(("", "_2"), self.features, mesh, strict=False):
             cells = points.ravel()
             if self.missing is not None:
-                blanks: dict[str, Any] = {"O": None, "M": np.datetime64("NaT", "us")}
+                blanks: dict[str, Any] = {
+                    "O": None,
+                    "M": np.datetime64("NaT", "us"),
+                    "m": np.timedelta64("NaT", "us"),
+                }
                 cells = np.append(cells, blanks.get(cells.dtype.kind, np.nan))
             columns[f"feature{suffix}"] = np.full(values.size, name, object)
             columns[f"value{suffix}"] = np.repeat(cells, width)

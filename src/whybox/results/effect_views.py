@@ -19,6 +19,7 @@ from whybox.results.base import one_output, quantity
 from whybox.results.effect import OFF_DATA_HIGH, Effect
 from whybox.results.effects import Effects
 from whybox.table import Feature, format_value
+from whybox.table.column import microseconds, time_unit
 
 MOST_PANELS = 100
 MOST_LINES = 10_000
@@ -66,8 +67,13 @@ class _View:
         name, points = effect.features[side], effect.grid[side]
         if effect._kinds[side] not in ("category", "boolean") and points[0] == points[0]:
             kept = np.unique(points, return_index=True)[1]
-            stretch = effect._stretches[side] if len(kept) > 2 else None
-            return Ruler(name, points[kept], False, stretch), kept
+            stretch, gaps = effect._stretches[side] if len(kept) > 2 else None, effect._gaps[side]
+            if effect._kinds[side] == "duration":
+                unit, size = time_unit(ticks := microseconds(points, "duration"))
+                name, points = f"{name} ({unit})", ticks / size
+                stretch = stretch and (stretch[0] / size, stretch[1] / size)
+                gaps = tuple((low / size, high / size) for low, high in gaps)
+            return Ruler(name, points[kept], False, stretch, gaps), kept
         counts = np.moveaxis(effect.counts, side, 0).reshape(len(points), -1).sum(axis=1)
         kept = np.sort(np.argsort(-counts, kind="stable")[:top])
         if len(kept) < len(points):
