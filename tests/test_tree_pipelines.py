@@ -1,5 +1,6 @@
 """Pipelines stay on the tree path, in the user's columns, exactly when no feature mixes columns."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 from sklearn import preprocessing as pre
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesRegressor, StackingRegressor, VotingRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer, MissingIndicator, SimpleImputer
 from sklearn.model_selection import GridSearchCV
@@ -26,6 +27,7 @@ from tests import variants
 from tests.data import credit, credit_pipeline
 from tests.oracle import assert_exact, assert_read
 from tests.zoo import CAT, LGB, XGB, _unseen_city, exact_shapley
+from whybox.trees import reading
 
 NUMBERS = list("abcde")
 
@@ -208,6 +210,54 @@ def test_later_rows_that_disprove_the_map_are_still_exact():
     with pytest.warns(wb.WhyboxWarning, match="several columns"):
         why = explainer(odd)
     np.testing.assert_allclose(why.values, exact_shapley(model.predict, odd, X[:8]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("fill", "words"),
+    [
+        (lambda X: X.assign(c=X.c.fillna(3.0 * (X.d > 1) - 1)), "several columns"),
+        (lambda X: X.ffill(), "other rows come with it"),
+        (lambda X: X.fillna(X.median()), "other rows come with it"),
+    ],
+    ids=["by another column", "from the row before", "by the median"],
+)
+def test_one_gap_among_many_later_rows_shows_how_gaps_are_filled(fill, words):
+    X, y, new = variants.data()
+    model = make_pipeline(function(fill), forest()).fit(X, y)
+    explainer = wb.ShapExplainer(model, X[:20])
+    assert explainer(new[:80]).method == "tree"
+    for row in range(1, 7):
+        with pytest.warns(wb.WhyboxWarning, match=words):
+            assert explainer(with_cell(new[:80], "c", np.nan, row)).method == "exact"
+
+
+def test_members_that_were_fitted_on_columns_in_another_order():
+    X, y, new = variants.data()
+    steps = ColumnTransformer([("scaled", pre.StandardScaler(), ["e", "a"])], remainder="passthrough")
+    members = [clone(make_pipeline(steps, forest())).fit(rows, y) for rows in (X, X.iloc[:, ::-1])]
+    model = StackingRegressor(list(zip("ab", members, strict=True)), cv="prefit").fit(X, y)
+    assert_exact(model, new[:3], new[3:11])
+    apart = [wb.tree_importance(member, kind="splits") for member in members]
+    together = wb.tree_importance(model, kind="splits")
+    for name, count in zip(together.features, together.values, strict=True):
+        assert count == sum(one.values[one.features.index(name)] for one in apart)
+
+
+def test_a_first_member_that_does_not_tell_its_columns():
+    X, y, new = variants.data()
+    model = VotingRegressor([("a", make_pipeline("passthrough", forest())), ("b", variants.tree())]).fit(X, y)
+    assert_exact(model, new[:3], new[3:11])
+
+
+def test_a_reader_that_takes_one_column_for_another_is_found_out(monkeypatch):
+    def swapped(model, read=reading.read_estimator):
+        trees = read(model)
+        return replace(trees, inputs=trees.inputs[[1, 0, 2, 3, 4]])
+
+    monkeypatch.setattr(reading, "read_estimator", swapped)
+    X, y, new = variants.data()
+    with pytest.warns(wb.WhyboxWarning, match="do not follow the columns"):
+        assert_exact(forest().fit(X, y), new[:3], new[3:11], "exact")
 
 
 def test_a_transformer_that_looks_at_other_rows_is_reported():

@@ -261,6 +261,7 @@ NO_SUMS = {
     ),
     "voting_with_a_line": (fitted(ens.VotingRegressor([("a", tree()), ("b", Ridge())])), "Not every member"),
     "one_vs_rest_classes": (fitted(OneVsRestClassifier(voter()), three), "rescales"),
+    "lgb_stops_predicting": (fitted(LGBMClassifier(pred_early_stop=True, **LGB), two), "leaves out"),
     "chain": (fitted(RegressorChain(tree()), pair), "before it"),
     "cat_targets_statistics": (fitted(cat(loss_function="MultiRMSE"), pair, city=True), "several targets"),
 }

@@ -18,7 +18,6 @@ from whybox.model.unwrap import Unwrapped, unwrap
 from whybox.table import Table, align
 
 SAMPLE_ROWS = 64  # that stand for a table when a map that was read is verified
-COLLISION_ROWS = 1024
 FEW_ROWS = 32  # with fewer, probing needs invented values
 
 
@@ -53,8 +52,16 @@ class ColumnMap:
 
     def verify(self, table: Table) -> None:
         """Raise :class:`MixedColumns` if new rows disprove the map. Only unknown transformers cost time."""
-        if self._watch:
+        if not self._watch:
+            return
+        if len(table) == 1:
             self._watch.verify(table, self.source)
+            return
+        self._watch.check_alone(_pool([table], unusual=True))
+        self._watch.verify(table, self.source)
+        with _probing():  # among many rows, an unusual cell has met too few donors
+            crowd = collisions(table)
+        self._watch.verify(crowd, self.source)
 
 
 def column_sources(
@@ -82,11 +89,11 @@ def column_sources(
         raise MixedColumns(f"The pipeline's {structure.mixers[0]} makes features from several columns.")
     watch = _Watch(predictor, parts, pool, wanted, width, ", ".join(dict.fromkeys(structure.strangers)))
     if not structure.strangers:
-        watch.verify(pool, source, rounds=2)
+        watch.verify(pool, source)
         return ColumnMap(predictor, parts, source, order[:0])
     watch.check_alone(pool)
     with _probing():
-        trials = [pool, collisions(pool, min(COLLISION_ROWS, 500_000 // table.width + 1)), *tables]
+        trials = [pool, collisions(pool), *tables]
     unknown = source == UNKNOWN
     for rows in trials:
         watch.infer(rows, source)
@@ -164,7 +171,8 @@ class _Watch:
                     raise
             with _probing():
                 # A few rows meet several donors each, lest one donor hide what they differ in.
-                mine = np.arange(max(len(rows), min(len(pool), SAMPLE_ROWS))) % len(rows)
+                # They are shuffled, so that a feature that comes from the row before shows too.
+                mine = rng.permutation(max(len(rows), min(len(pool), SAMPLE_ROWS))) % len(rows)
                 donors = np.resize(rng.permutation(len(pool)), len(mine))
                 own, theirs = own[mine], features(pool)[donors]
                 mixed = features(rows.mix(pool, mine, donors, masks[:, None])).reshape(len(masks), *own.shape)
@@ -182,8 +190,10 @@ class _Watch:
             source[self.wanted[fresh]] = np.minimum(spelt[fresh], table.width - 1)
             self._judge(source, masks, not_own, not_theirs)
 
-    def verify(self, table: Table, source: Ints, rounds: int | None = None) -> None:
-        masks = halvings(table.width) if rounds is None else generator(0).random((rounds, table.width)) < 0.5
+    def verify(self, table: Table, source: Ints) -> None:
+        masks = halvings(table.width)
+        if not self.strangers:  # to show a wrong column, it is enough to part every two once
+            masks = masks[: len(masks) // 2]
         for not_own, not_theirs in self._pairs(table, masks):
             self._judge(source, masks, not_own, not_theirs)
 
@@ -201,9 +211,7 @@ class _Watch:
         features = self._features()
         with _probing():
             together = features(pool)
-        gaps = [
-            rows for j, rows in landmarks(pool).items() for rows in np.flatnonzero(pool.column(j).missing)[:1]
-        ]
+        gaps = [row for j in landmarks(pool) for row in np.flatnonzero(pool.column(j).missing)[:1]]
         alone = [np.array([row]) for row in dict.fromkeys([0, len(pool) - 1, *gaps[:8]])]
         for rows in (np.arange(len(pool))[::-2], *alone):
             with suppress(Exception):

@@ -14,6 +14,7 @@ from whybox.table import Table
 
 LANDMARK_COLUMNS = 200  # of a wider table, a sample is searched for unusual cells
 LANDMARK_LEVELS = 30
+COLLISION_ROWS = 1024
 
 
 def halvings(width: int) -> Bools:
@@ -38,9 +39,9 @@ def landmarks(table: Table) -> dict[int, Ints]:
     return found
 
 
-def collisions(table: Table, count: int) -> Table:
-    """Rows in which the unusual cells of different rows meet."""
-    rng = generator(0)
+def collisions(table: Table) -> Table:
+    """Rows in which the unusual cells of different rows meet, each of them many times."""
+    rng, count = generator(0), min(COLLISION_ROWS, 32 * len(table), 500_000 // table.width + 1)
     source = rng.integers(len(table), size=(count, table.width))
     for j, rows in landmarks(table).items():
         source[:, j] = np.where(rng.random(count) < 0.8, rng.choice(rows, count), source[:, j])
@@ -56,9 +57,7 @@ def inventions(table: Table) -> Iterator[tuple[int, Table]]:
                 values = np.arange(float(len(column.levels)))[:1000]
             else:
                 seen = column.numbers[np.isfinite(column.numbers)][:1].sum() or 1.0
-                near = seen + np.array([-100, -40, -3, -1, 1, 3, 40, 100]) * (
-                    86_400e6 if column.kind == "date" else 1
-                )
+                near = seen + np.array([-100, -40, -3, -1, 1, 3, 40, 100]) * (86_400e6 if column.timed else 1)
                 far = seen * np.array([0, 0.01, 0.5, 2, 100]) if column.kind != "date" else near[:0]
                 values = np.concatenate([near, far])
                 values = np.rint(values) if column.whole else values

@@ -11,6 +11,7 @@ from whybox.arrays import Floats, Ints, batches, generator, sample_rows
 from whybox.errors import WhyboxError, first_line
 from whybox.model import Predictor, unwrap
 from whybox.model.columns import ColumnMap, MixedColumns, column_sources
+from whybox.model.probing import differ
 from whybox.table import Table, align
 from whybox.trees.ensemble import TreeEnsemble
 from whybox.trees.oddities import oddities
@@ -104,16 +105,24 @@ class Reading:
                 kinds |= new
                 rows.append(part.start + odd)
             samples.append(table.take(np.unique(np.concatenate(rows))))
-        self._check(_with_mixes(*align(samples[0], samples[1])))
+        rows, origin = _with_mixes(*align(samples[0], samples[1]))
+        self._check_sources(self._check(rows), origin)
         self._accept(kinds)
+
+    def _check_sources(self, encoded: Floats, origin: Ints) -> None:
+        """Each feature of a mix must be that of the row which gave its column. No sum shows that."""
+        traced = np.flatnonzero(self.source >= 0)
+        if differ(encoded[-len(origin) :, traced], encoded[origin[:, self.source[traced]], traced]).any():
+            raise Unreadable("The trees' features do not follow the columns that they were traced to.")
 
     def _parts(self, table: Table) -> list[slice]:
         return list(batches(len(table), table.width + len(self._columns.source), ENCODED_CELLS))
 
-    def _check(self, table: Table) -> None:
-        """Compare the sum of the trees with the model's own answer."""
+    def _check(self, table: Table) -> Floats:
+        """Compare the sum of the trees with the model's own answer, and return the encoded rows."""
         theirs = self._raw(table)
-        ours = self.ensemble.predict(self._features(table, self._columns.transform(table)))
+        encoded = self._features(table, self._columns.transform(table))
+        ours = self.ensemble.predict(encoded)
         excess = np.abs(ours - theirs) - self._tolerance
         if not (excess <= 0).all():
             row, output = np.unravel_index(excess.argmax(), excess.shape)
@@ -121,6 +130,7 @@ class Reading:
                 f"The trees, as they were read, give {ours[row, output]:.9g} where the model gives "
                 f"{theirs[row, output]:.9g}, on the row ({table.describe(int(row))})."
             )
+        return encoded
 
 
 def read_trees(predictor: Predictor, table: Table, background: Table | None = None) -> Reading:
@@ -140,13 +150,13 @@ def read_trees(predictor: Predictor, table: Table, background: Table | None = No
     return reading
 
 
-def _with_mixes(own: Table, other: Table) -> Table:
+def _with_mixes(own: Table, other: Table) -> tuple[Table, Ints]:
+    """Both tables and then mixes of them; and the row that each cell of the mixes comes from."""
     rng, count = generator(0), 2 * CHECKED_ROWS
     keep = rng.random((count, own.width)) < 0.5
-    mixes = own.mix(
-        other, np.resize(rng.permutation(len(own)), count), rng.integers(len(other), size=count), keep
-    )
-    return own.stack(other).stack(mixes)
+    rows, donors = np.resize(rng.permutation(len(own)), count), rng.integers(len(other), size=count)
+    origin = np.where(keep, rows[:, None], len(own) + donors[:, None])
+    return own.stack(other).stack(own.mix(other, rows, donors, keep)), origin
 
 
 def _chosen_outputs(ensemble: TreeEnsemble, raw: Predictor) -> TreeEnsemble:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from whybox.arrays import Floats, Ints
+from whybox.model.calls import trained_columns
 from whybox.model.structure import Structure
 from whybox.model.unwrap import Unwrapped, class_names, unwrap
 from whybox.trees.readers.base import Trees, Unreadable
@@ -41,7 +42,7 @@ def read(model: Any, read_member: Callable[[Any], Trees]) -> Trees:
     ensemble = add([project(part.ensemble, own) for part, own in zip(parts, weights, strict=True)])
     inputs, encoders = [], []
     for member, part, subset in zip(members, parts, subsets, strict=True):
-        structure = Structure(member.steps, np.arange(model.n_features_in_) if subset is None else subset)
+        structure = structure_of(model, member, subset)
         source = np.broadcast_to(structure.source, max(structure.source.size, part.inputs.max() + 1))
         inputs.append(np.where(part.inputs < 0, -1, source[part.inputs]))
         if structure.strangers or (inputs[-1] < -1).any():
@@ -55,6 +56,24 @@ def read(model: Any, read_member: Callable[[Any], Trees]) -> Trees:
         linked=alone and parts[0].linked,
         single=any(part.single for part in parts),
     )
+
+
+def width_of(model: Any) -> int:
+    """The number of columns that a committee takes. It asks its first member, which may not tell."""
+    return int(trained_columns(model)[1] or max(trained_columns(one)[1] or 0 for one in model.estimators_))
+
+
+def structure_of(model: Any, member: Unwrapped, subset: Ints | None) -> Structure:
+    """Trace a member's features to the committee's columns, of which it may get only a subset."""
+    if subset is None:
+        subset = np.arange(width_of(model))
+        # A member that was fitted beforehand may know the columns in another order, and pick them by name.
+        names = trained_columns(model)[0] or ()
+        own = trained_columns(member.steps[0])[0] if member.steps else None
+        if own and set(own) <= set(names):
+            place = {name: j for j, name in enumerate(names)}
+            subset = np.array([place[name] for name in own])
+    return Structure(member.steps, subset)
 
 
 def _weights(model: Any, names: set[str], widths: list[int]) -> tuple[list[Floats], float]:

@@ -17,6 +17,7 @@ MAX_DEPTH = 10_000
 MAX_NODES = 2**31 - 1
 MAX_OUTPUTS = 100_000
 MAX_CATEGORY_CELLS = 500_000_000  # categorical splits × categories, a byte each
+NEAR_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this near to zero as zero
 _NODES_IN_CACHE = 2**16
 
 # How a node reads its column. Each way that a column is read becomes a feature of its own.
@@ -58,7 +59,7 @@ class Encoder:
     def __call__(self, rows: Any) -> Floats:
         x = np.ascontiguousarray(self.cells(rows, self.columns), dtype=np.float64)
         for f in self.zero_is_missing:
-            x[np.abs(x[:, f]) <= float(np.float32(1e-35)), f] = np.nan
+            x[np.abs(x[:, f]) <= NEAR_ZERO, f] = np.nan
         for f, listed in self.categories.items():
             category = self.to_category(x[:, f])
             place = np.searchsorted(listed, category)

@@ -15,6 +15,7 @@ from whybox.trees.readers.cells import numbers
 from whybox.trees.readers.dump import (
     CATEGORY,
     MAX_OUTPUTS,
+    NEAR_ZERO,
     NUMBER,
     ZERO_IS_MISSING,
     Dump,
@@ -23,13 +24,14 @@ from whybox.trees.readers.dump import (
     spans,
 )
 
-_ZERO = float(np.float32(1e-35))  # LightGBM reads anything this near to zero as zero
 _UNLINKED = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg")
 
 
 def read(model: Any) -> Trees:
     """Read an estimator or a booster. Its text stops at the best iteration, as ``predict`` does."""
     booster = getattr(model, "booster_", model)
+    if booster is not model and model.get_params().get("pred_early_stop"):
+        raise Unreadable("With pred_early_stop=True, LightGBM leaves out the later trees for some rows.")
     return read_dump(booster.model_to_string(), booster.pandas_categorical, wrapped=booster is not model)
 
 
@@ -64,13 +66,13 @@ def read_dump(text: str, labels: list[list[Any]] | None = None, *, wrapped: bool
     decision, threshold = nodes(joined(lines["decision_type"])), nodes(joined(lines["threshold"], np.float64))
     categorical, missing_type = decision & 1 == 1, decision >> 2 & 3
     rounds = max(1, len(leaves) // outputs) if "average_output" in lines else 1
-    near_zero = np.where(threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
+    near_zero = np.where(threshold < 0, np.nextafter(-NEAR_ZERO, -1), NEAR_ZERO)
     dump = Dump(
         sizes=sizes,
         left=children("left_child"),
         right=children("right_child"),
         column=nodes(joined(lines["split_feature"])),
-        threshold=np.where(np.abs(threshold) <= _ZERO, near_zero, threshold),
+        threshold=np.where(np.abs(threshold) <= NEAR_ZERO, near_zero, threshold),
         # Where no value was missing in training, NaN counts as zero.
         missing_left=~categorical & np.where(missing_type == 0, threshold >= 0, decision & 2 == 2),
         value=nodes(np.zeros(splits.sum()), leaf_value / rounds)[:, None],

@@ -11,9 +11,8 @@ import numpy as np
 
 from whybox.arrays import Array, Floats
 from whybox.errors import WhyboxError, first_line
-from whybox.model.structure import Structure
 from whybox.model.unwrap import class_names, library_of, unwrap
-from whybox.trees.readers import catboost, holds_trees, lightgbm, sklearn
+from whybox.trees.readers import catboost, committee, holds_trees, lightgbm, sklearn
 
 Kind = Literal["gain", "splits", "cover"]
 
@@ -161,16 +160,16 @@ def _members(model: Any) -> Sequence[Any]:
 def _committee(model: Any, kind: Kind) -> Tally:
     """Totals add up over the members. Shares, and gains in different units, are averaged as shares."""
     members = [unwrap(member) for member in _members(model)]
-    name, width = type(model).__name__, model.n_features_in_
-    subsets = getattr(model, "estimators_features_", [np.arange(width)] * len(members))
+    name, width = type(model).__name__, committee.width_of(model)
+    subsets = getattr(model, "estimators_features_", [None] * len(members))
     if "IsolationForest" in class_names(model) and len(subsets[0]) == width:
-        subsets = [np.arange(width)] * len(members)  # with all columns, it keeps their order
+        subsets = [None] * len(members)  # with all columns, it keeps their order
     parts = []
     for member, subset in zip(members, subsets, strict=True):
         if not holds_trees(member.estimator):
             raise WhyboxError(f"Not every member of the {name} is a tree model; use permutation_importance.")
         part = tally(member.estimator, kind)
-        structure = Structure(member.steps, subset)
+        structure = committee.structure_of(model, member, subset)
         source = np.broadcast_to(structure.source, len(part.values))
         if (source[part.values != 0] < -1).any():
             step = (structure.strangers or structure.mixers)[0]
