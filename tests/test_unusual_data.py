@@ -32,7 +32,8 @@ def late(X):
 
 def reloaded(result, folder):
     result.save(folder / "result")
-    assert (loaded := wb.load(folder / "result")) == result
+    loaded = wb.load(folder / "result")
+    assert loaded == result
     return loaded
 
 
@@ -164,6 +165,8 @@ def test_dask_does_not_change_what_the_model_reads(blank, cover):
     expected = explainer(X).to_frame()
     found = wb.distributed.shap_values(explainer, dd.from_pandas(X, 3)).compute(scheduler="sync")
     pd.testing.assert_frame_equal(found[list(X)], expected)
+    with pytest.warns(wb.WhyboxWarning, match="rows of the training frame"):
+        wb.distributed.shap_values(wb.ShapExplainer(model, "cover"), dd.from_pandas(X, 3))
 
 
 def test_a_cluster_hands_over_times_in_the_backgrounds_zone():
@@ -184,6 +187,7 @@ TIMES = pd.DataFrame({"t": pd.date_range("2020", periods=12, tz="UTC"), "n": ran
         (lambda: wb.shap_values(sum, np.ma.masked_less([[1.0, 2.0]], 2)), "masked"),
         (lambda: wb.shap_values(sum, [{"a": 1}]), "records"),
         (lambda: wb.shap_values(sum, TIMES, background=TIMES.assign(t=pd.Timestamp(0))), "time zones"),
+        (lambda: wb.screening_rules(late, WAITS, pd.to_timedelta(STEPS, "D")), "as numbers"),
         (lambda: wb.Model(sum, classes=2), "distinct names"),
         (lambda: wb.Model(sum, outputs=[]), "distinct names"),
         (lambda: wb.load(None), "name of a file"),

@@ -14,8 +14,9 @@ import numpy as np
 
 from whybox.attribution.shap import ShapExplainer
 from whybox.attribution.wide import wide_names, wide_numbers
-from whybox.errors import WhyboxError, first_line, listing, require, suggestion
+from whybox.errors import WhyboxError, first_line, listing, require, suggestion, warn
 from whybox.model.calls import trained_columns
+from whybox.model.unwrap import unwrap
 from whybox.table.transit import conform
 
 __all__ = ["shap_values"]
@@ -76,7 +77,7 @@ def shap_values(explainer: ShapExplainer, frame: Any, *, ids: str | Sequence[str
             raise WhyboxError(f"The frame has no id column {name!r}; {suggestion(name, known)}")
     inputs = _input_columns(explainer, known, carried)
     if explainer._prepared is None:
-        explainer(conform(_first_rows(frame, inputs, spark), None))
+        _prepare(explainer, conform(_first_rows(frame, inputs, spark), None))
     job = _Job.of(explainer, inputs, carried)
     return (_on_spark if spark else _on_dask)(job, _pack(explainer, spark), frame)
 
@@ -101,6 +102,17 @@ def _input_columns(explainer: ShapExplainer, known: list[Any], ids: list[str]) -
     if lacking := [name for name in names if name not in labels]:
         raise WhyboxError(f"The frame lacks the column {listing(lacking)} of the explainer; add it.")
     return [labels[name] for name in names]
+
+
+def _prepare(explainer: ShapExplainer, rows: Any) -> None:
+    """Prepare an explainer by cover, which has no background to show the columns' types."""
+    explainer(rows)
+    loose = [name for name, dtype in rows.dtypes.items() if dtype.kind == "O" and dtype != "category"]
+    if loose and unwrap(explainer._model).steps:
+        warn(
+            f"Dask and Spark may change flags and missing values in {listing(loose)}, which an encoder then "
+            "reads wrongly; first call the explainer on rows of the training frame, to show it their types."
+        )
 
 
 def _quoted(name: str) -> str:

@@ -89,7 +89,7 @@ def _number_texts(numbers: Floats) -> tuple[Array, Array]:
     """Each number in full, and as a sentence has it: six digits, but an amount keeps its cents."""
     size = np.abs(numbers)
     whole = (numbers == np.rint(numbers)) & (size < 2.0**63)
-    large = (size >= 10_000) & (size < 1e15)
+    large = (size >= 10_000) & ((size < 1e15) | whole)
     full, spoken = np.empty((2, len(numbers)), object)
     layouts: list[tuple[Array, Bools, Callable[[Any], str], type]] = [
         (full, whole, str, np.int64),

@@ -31,6 +31,8 @@ class Outcomes:
     def of(cls, y: Any, table: Table, predictor: Predictor) -> Outcomes:
         """Check ``y`` against the model."""
         given = as_target(y, table)
+        if given.dtype.kind in "Mm":
+            raise WhyboxError("y holds dates or durations; pass it as numbers, in the model's units.")
         if predictor.classes is not None:
             codes = _class_codes(given, predictor.classes)
             return cls(

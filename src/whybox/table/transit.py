@@ -26,9 +26,9 @@ def conform(rows: pd.DataFrame, like: pd.DataFrame | None) -> pd.DataFrame:
 
 
 def _usual(series: pd.Series) -> Any:
-    # Encoders take pd.NA for a label that they never saw.
+    # An encoder that was trained on NaN takes pd.NA and None for labels that it never saw.
     text = isinstance(series.dtype, pd.StringDtype) and series.dtype.na_value is pd.NA
-    return _as_objects(series, np.nan) if text else series
+    return _as_objects(series, np.nan) if text or series.dtype == object else series
 
 
 def _like(series: pd.Series, like: pd.Series) -> Any:
