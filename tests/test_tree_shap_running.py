@@ -1,6 +1,8 @@
 """Tree SHAP under real conditions: memory, threads, fork, Ctrl-C and a read-only install."""
 
+import ast
 import copy
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -16,6 +18,7 @@ from functools import cache
 from pathlib import Path
 
 import joblib
+import numba
 import numpy as np
 import pytest
 from numba.core import event
@@ -27,7 +30,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 import whybox as wb
-from whybox.trees import patterns, shap
+from whybox.trees import jit, patterns, shap
 
 X = np.random.default_rng(0).normal(size=(1500, 16))
 y = X[:, 0] * X[:, 1] * X[:, 2] + np.sin(X).sum(axis=1)
@@ -204,9 +207,9 @@ print(wb.__file__, wb.shap_values(stump, [[1.0]], background="cover").values.rou
 """
 
 
-def run(**variables):
+def run(script=SCRIPT, **variables):
     env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
-    return subprocess.run([sys.executable, "-c", SCRIPT], env=env, capture_output=True, text=True, check=True)
+    return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
 
 
 def test_an_install_with_nowhere_to_write_compiles_and_says_so(tmp_path):
@@ -224,3 +227,40 @@ def test_compiled_kernels_are_kept_for_the_next_process():
     wb.shap_values(fitted("shallow"), X[:1], background="cover")
     done = run(**{key: os.environ[key] for key in os.environ.keys() & {"NUMBA_CACHE_DIR"}})
     assert (done.stdout.split()[-1], done.stderr) == ("2.0", "")
+
+
+def test_without_the_compiler_the_general_method_takes_over():
+    done = run(SCRIPT.replace('"cover"', "[[0.0], [1.0]]"), NUMBA_DISABLE_JIT="1")
+    assert done.stdout.split()[-1] == "2.0"
+    assert "NUMBA_DISABLE_JIT" in done.stderr
+
+
+def test_the_cache_watches_every_file_that_a_kernel_takes_code_or_numbers_from():
+    taken = set()
+    for path in Path(jit.__file__).parent.glob("*.py"):
+        module = importlib.import_module(f"whybox.trees.{path.stem}")
+        compiled = [one.py_func for one in vars(module).values() if hasattr(one, "py_func")]
+        used = {n for one in compiled if one.__module__ == module.__name__ for n in one.__code__.co_names}
+        for node in ast.parse(path.read_text()).body:
+            ours = isinstance(node, ast.ImportFrom) and node.module.startswith("whybox")
+            if ours and used & {alias.asname or alias.name for alias in node.names}:
+                taken.add(f"{node.module.removeprefix('whybox.trees.')}.py")
+    assert taken == set(jit.SHARED_FILES) - {"jit.py"}
+
+
+def test_a_kernel_is_compiled_again_after_a_change_of_those_files_or_of_a_class(tmp_path, monkeypatch):
+    (tmp_path / "one_kernel.py").write_text("def double(x):\n    return 2 * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    double = importlib.import_module("one_kernel").double
+
+    def is_loaded():
+        kernel = jit.lean_kernel(double)
+        assert kernel(2) == 4
+        return bool(kernel.stats.cache_hits)
+
+    assert [is_loaded(), is_loaded()] == [False, True]
+    monkeypatch.setattr(jit, "_stamp", lambda: "changed")
+    assert [is_loaded(), is_loaded()] == [False, True]
+    index = Path(jit.lean_kernel(double)._cache._cache_file._index_path)
+    index.write_bytes(pickle.dumps(numba.__version__) + b"cwhybox.trees.jit\nRenamed\n.")
+    assert [is_loaded(), is_loaded()] == [False, True]
