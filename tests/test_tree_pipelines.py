@@ -249,6 +249,14 @@ def test_a_first_member_that_does_not_tell_its_columns():
     assert_exact(model, new[:3], new[3:11])
 
 
+def test_a_members_transformer_does_not_write_into_the_users_rows():
+    X, y, new = (np.array(part) for part in variants.data())
+    scaled = make_pipeline(pre.StandardScaler(copy=False), forest())
+    model, given = VotingRegressor([("a", variants.tree()), ("b", scaled)]).fit(X, y), new.copy()
+    assert_exact(model, given[:3], given[3:11])
+    np.testing.assert_array_equal(given, new)
+
+
 def test_a_reader_that_takes_one_column_for_another_is_found_out(monkeypatch):
     def swapped(model, read=reading.read_estimator):
         trees = read(model)

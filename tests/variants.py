@@ -184,6 +184,13 @@ SUMS_OF_TREES = {
     "xgb_sparse": fitted(xgb.XGBRegressor(**XGB), rows=sparse),
     "xgb_zero_is_missing": fitted(xgb.XGBRegressor(missing=0, **XGB), rows=zeros, nan=True),
     "xgb_chinese": fitted(xgb.XGBRegressor(enable_categorical=True, **XGB), rows=chinese, **BOTH),
+    "xgb_chinese_alike": fitted(
+        xgb.XGBRegressor(enable_categorical=True, **XGB),
+        rows=lambda X: X.assign(
+            city=X.city.cat.rename_categories([f"北{end}" for end in "京海镇票安碚仑辰"])
+        ),
+        **BOTH,
+    ),
     "xgb_one_hot": fitted(xgb.XGBRegressor(enable_categorical=True, max_cat_to_onehot=20, **XGB), **BOTH),
     "xgb_integer_labels": fitted(
         xgb.XGBRegressor(enable_categorical=True, **XGB),

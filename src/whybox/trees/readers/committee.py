@@ -12,6 +12,7 @@ from whybox.arrays import Floats, Ints
 from whybox.model.calls import trained_columns
 from whybox.model.structure import Structure
 from whybox.model.unwrap import Unwrapped, class_names, unwrap
+from whybox.table import Table
 from whybox.trees.readers.base import Trees, Unreadable
 from whybox.trees.readers.outputs import add, project
 
@@ -123,4 +124,6 @@ class _SideBySide:
     encoders: list[_Member]
 
     def __call__(self, rows: Any) -> Floats:
+        if any(member.parts.steps for member in self.encoders):  # a transformer may write into its input
+            rows = Table.of(rows).take(slice(None)).native
         return np.hstack([encode(rows) for encode in self.encoders])

@@ -136,7 +136,8 @@ class _Cells:
     def _recode(self, j: int, levels: Sequence[Any]) -> Any:
         if j >= len(self.labels) or not self.labels[j]:
             return range(len(levels))
-        code = {label: code for code, label in enumerate(self.labels[j])}
+        # Labels that were cut alike all get the code of the first.
+        code = {label: code for code, label in reversed(list(enumerate(self.labels[j])))}
         if isinstance(self.labels[j][0], bytes):
             levels = max(_spellings(levels), key=lambda spelt: sum(level in code for level in spelt))
         return [code.get(level, -1) for level in levels]
