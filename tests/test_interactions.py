@@ -181,3 +181,12 @@ def test_a_scatter_plot_names_categories_gaps_and_the_strongest_partner(planted)
     ax = planted.plot(feature="income")
     assert ax.get_xticklabels()[-1].get_text() == "missing"
     assert {"none", "paid"} <= {text.get_text() for text in ax.get_legend().get_texts()}
+
+
+def test_a_scatter_plot_passes_over_a_group_and_the_summary_names_the_strongest_pairs():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 8)), columns=list("abcdefgh"))
+    pairs = wb.shap_interactions(lambda X: X.a * (2 * X.h + X.g), X, groups={"ab": ["a", "b"]})
+    assert pairs.plot("scatter").get_xlabel() == "h"
+    headline, _, first, second = repr(pairs).splitlines()[:4]
+    assert "the strongest 12 of 21 pairs" in headline
+    assert (first.split()[:3], second.split()[:3]) == (["ab", "×", "h"], ["ab", "×", "g"])

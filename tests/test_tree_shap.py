@@ -103,10 +103,11 @@ def test_depth_200_on_few_features(others):
     compare(ensemble, np.arange(6), rows[:5], rows[5:] if others else None, LIMITS)
 
 
-def by_leaf(ensemble, row, other):
+def by_leaf(ensemble, row, other, known=None, unknown=None):
     """The Shapley values of a chain on distinct features, leaf by leaf.
 
     A leaf is worth the product of its edges' factors: 1 or 0 for a known feature, and ``absent`` otherwise.
+    The features ``known`` and ``unknown`` are so in every coalition.
     """
     values, node, path = np.zeros(len(row)), 0, []
     while ensemble.left[node] >= 0:
@@ -115,7 +116,8 @@ def by_leaf(ensemble, row, other):
             absent = (
                 ensemble.cover[child] / ensemble.cover[node] if other is None else (other[j] <= 0) == is_left
             )
-            edge = (j, float(absent), float((row[j] <= 0) == is_left))
+            present = (row[j] <= 0) == is_left
+            edge = (j, float(present if j == known else absent), float(absent if j == unknown else present))
             if ensemble.left[child] < 0:
                 credit(values, [*path, edge], ensemble.value[child, 0])
         node, path = child, [*path, edge]
@@ -149,24 +151,23 @@ def test_long_paths_of_distinct_features(width):
     rows, background = mostly_right(rng, 2, width, 2 / width), mostly_right(rng, 7, width, 3 / width)
     background[0] = -rows[0]  # every player matters to this pair
     for others in (None, background):
-        shap = engine(ensemble, owner, others)
+        shap, each = engine(ensemble, owner, others), [None] if others is None else others
         values = shap.values(Table.of(rows), 1, False)[0]
         for row, found in zip(rows, values[:, :, 0], strict=True):
-            games = [by_leaf(ensemble, row, other) for other in ([None] if others is None else others)]
+            games = [by_leaf(ensemble, row, other) for other in each]
             assert_allclose(found, np.mean(games, axis=0), atol=1e-12)
         pairs = shap.interactions(Table.of(rows), 1, False)[0]
         assert_allclose(pairs.sum(axis=2), values, atol=1e-12)
-        for j in (0, width // 2, width - 1) if others is not None and width < 100 else ():
+        for j in (0, width // 2, width - 1) if width < 100 else (width // 2,):
             assert_allclose(
-                pairs[0, j, :, 0] * (owner != j), interactions_of(j, ensemble, rows[0], others), atol=1e-12
+                pairs[0, j, :, 0] * (owner != j), interactions_of(j, ensemble, rows[0], each), atol=1e-12
             )
 
 
 def interactions_of(j, ensemble, row, background):
     """Half of how the others' Shapley values change when feature j is known rather than absent."""
-    moved = np.arange(len(row)) == j
-    known = [by_leaf(ensemble, row, np.where(moved, row, other)) for other in background]
-    absent = [by_leaf(ensemble, np.where(moved, other, row), other) for other in background]
+    known = [by_leaf(ensemble, row, other, known=j) for other in background]
+    absent = [by_leaf(ensemble, row, other, unknown=j) for other in background]
     return np.subtract(known, absent).mean(axis=0) / 2
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from whybox.errors import WhyboxError, check_choice, check_count
 from whybox.model import Output
 from whybox.results.attribution import Attribution, RowResult
-from whybox.results.base import one_output, quantity
+from whybox.results.base import SHOWN_ROWS, one_output, quantity
 from whybox.results.importance import Importance
 from whybox.table import Feature, make_frame
 from whybox.table.column import objects
@@ -50,8 +51,15 @@ class Interactions(RowResult):
 
     def importance(self) -> Importance:
         """The mean absolute interaction of each pair, both halves together."""
+        return self._pairs()
+
+    def _pairs(self, most: int | None = None) -> Importance:
+        """All pairs, or only the strongest: thousands of features have too many to name them all."""
         first, second = np.triu_indices(len(self.features), 1)
         sizes = 2 * self._mean_size(self.values)[first, second]
+        if most is not None:
+            kept = np.argsort(-sizes.sum(axis=1), kind="stable")[:most]
+            first, second, sizes = first[kept], second[kept], sizes[kept]
         about = quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else self.units
         return Importance(
             values=sizes,
@@ -68,10 +76,13 @@ class Interactions(RowResult):
         )
 
     def _summary(self) -> tuple[str, dict[str, Any]]:
-        pairs = self.importance()
+        pairs = self._pairs(max(1, SHOWN_ROWS // len(self.outputs)))
         columns = pairs._columns()
         del columns["std_error"]
-        headline = f"Interactions ({self.method}) of {len(self):,} rows: {pairs.units}"
+        rows = "1 row" if len(self) == 1 else f"{len(self):,} rows"
+        headline = f"Interactions ({self.method}) of {rows}: {pairs.units}"
+        if (count := math.comb(len(self.features), 2)) > len(pairs.features):
+            headline += f", for the strongest {len(pairs.features)} of {count:,} pairs"
         return f"{headline}, compared with {self.background}", columns
 
     def to_frame(self) -> Any:
@@ -110,7 +121,7 @@ class Interactions(RowResult):
         output : label, optional
             Which output, if there are several.
         feature : name, optional
-            The feature of a scatter plot; by default the one that interacts most.
+            The feature of a scatter plot; by default the column that interacts most.
         """
         from whybox.plots.maps import pair_map
 
@@ -122,9 +133,11 @@ class Interactions(RowResult):
         k = one_output(output, self.outputs)
         sizes = 2 * self._mean_size(self.values[..., k])
         np.fill_diagonal(sizes, 0)
-        order = np.argsort(-sizes.sum(axis=1), kind="stable")[: check_count("top", top)]
+        ranking = np.argsort(-sizes.sum(axis=1), kind="stable")
+        order = ranking[: check_count("top", top)]
         if kind == "scatter" or feature is not None:
-            j = int(order[0]) if feature is None else self._position(feature)
+            plain = (int(i) for i in ranking if self._column(i))  # a group has no value to plot
+            j = next(plain, 0) if feature is None else self._position(feature)
             partners = (i for i in np.argsort(-sizes[j]) if sizes[j, i] > 0 and self._column(i))
             color = next((self.features[i] for i in partners), None)
             return self.attribution().plot(ax=ax, output=output, feature=self.features[j], color=color)
