@@ -36,7 +36,7 @@ MOST_LEVELS = 50  # categories kept, unless more points are asked for
 FEWEST_POINTS = 10  # that can be shared among the sides of gaps
 HUGE = 1e100  # past this a value stands for infinity, as after numpy.nan_to_num
 
-_DATE_STEPS = (86_400e6, 1e6, 1e3, 1.0)  # a day, a second and so on, in microseconds
+_DATE_STEPS = (86_400e6, 3_600e6, 60e6, 1e6, 1e3, 1.0)  # a day, an hour and so on, in microseconds
 
 
 @dataclass(frozen=True, eq=False)
