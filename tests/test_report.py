@@ -194,7 +194,8 @@ def test_a_wide_row_keeps_its_largest_contributions_and_sums_the_rest(monkeypatc
         (lambda x: 100 - x, "As x goes from 1 to 19, the prediction falls from 99 to 81."),
         (
             lambda x: abs(x - 12),
-            "Among the usual values, the prediction is highest when x is 1 (11), and lowest when it is 12 (0).",
+            "Among the usual values, the prediction is highest when x is 1 (11), "
+            "and lowest when it is 12 (0).",
         ),
         (lambda x: 0 * x + 7, "Over the usual values of x, the prediction stays near 7 on average."),
     ],
@@ -220,11 +221,19 @@ def test_no_rows_means_no_labels_that_name_one():
     assert "Person" not in report.to_html()
 
 
+@pytest.mark.filterwarnings("ignore:The outcomes run clearly against")
 def test_a_model_that_ranks_backwards_is_not_called_a_guess():
     X = cube(50)[["a"]]
     notes = " ".join(wb.report(lambda X: 1 - X["a"] / 8, X, (X["a"] > 4).astype(int)).notes)
     assert "probably swapped" in notes
     assert "only 50 rows" in notes
+
+
+@pytest.mark.filterwarnings("ignore:Only one class")
+def test_no_event_among_few_rows_is_no_sign_of_bad_probabilities():
+    model = wb.Model(lambda X: 0.004 + X["a"] / 4000, classes=[0, 1])
+    notes = wb.report(model, cube(120)[["a"]], np.zeros(120, int)).notes
+    assert not any("face value" in note for note in notes)
 
 
 def test_targets_of_different_sizes_count_alike_and_keep_their_digits():

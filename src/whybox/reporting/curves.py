@@ -51,9 +51,11 @@ class Curves:
         found = ice(study.model, rows, self._names, grid=POINTS, lines=LINES, **study.keywords)
         study.record("Partial dependence and ICE", f"{found.method}, up to {POINTS} points", len(rows))
         if doubtful := [name for name, effect in found.items() if _off_data(effect)]:
+            more = f" and {len(doubtful) - 4} more features" * (len(doubtful) > 5)
             study.warnings.append(
-                f"For {', '.join(doubtful)}, part of the partial dependence rests on combinations of "
-                "values that the data does not hold. Where a plot is shaded, trust the ALE beside it."
+                f"For {', '.join(doubtful[: 4 if more else 5])}{more}, part of the partial dependence "
+                "rests on combinations of values that the data does not hold. "
+                "Where a plot is shaded, trust the ALE beside it."
             )
         return found
 

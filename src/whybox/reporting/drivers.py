@@ -99,9 +99,15 @@ def _permutation(study: Study) -> Importance:
 
 def _gain(study: Study) -> Importance | None:
     try:
-        return tree_importance(study.model, study.table)
+        gain = tree_importance(study.model, study.table)
     except WhyboxError:  # most models have none, and that is no failure
         return None
+    # Gain is in the squared units of the target, which can run to trillions.
+    return replace(
+        gain,
+        values=gain.values / (gain.values.mean(axis=1).sum() or 1),
+        units="share of the gain in training",
+    )
 
 
 def _comparison(methods: dict[str, Importance]) -> list[Block]:

@@ -34,7 +34,8 @@ def opening(study: Study) -> str:
     """The report's first sentences."""
     predictor, width = study.predictor, study.table.width
     if len(study.outputs) == 1:
-        what = f"the {study.about()}" if study.outputs[0] != "prediction" else "a number"
+        what = f"the {study.about()}".removeprefix("the predicted ")
+        what = "a number" if study.outputs[0] == "prediction" else what
     else:
         names = ", ".join(f"“{output}”" for output in study.outputs)
         what = f"the {predictor.units} of each of {names}" if predictor.classes else names
@@ -133,9 +134,8 @@ def _of_two(study: Study, hits: Floats, scores: Floats, label: str, probability:
     plain = f"Lower is better. One probability for every row gives {flat:.{decimals}f}."
     brier = float(np.mean((scores - hits) ** 2))
     found.append(Measure("Brier score", f"{brier:.{decimals}f}", plain))
-    if abs(mean - rate) > max(
-        1.5 * Z95 * np.sqrt(np.var(scores - hits) / len(hits)), 0.1 * min(rate, 1 - rate)
-    ):
+    noise = max(np.var(scores - hits), np.mean(scores * (1 - scores)))  # the first misses unseen events
+    if abs(mean - rate) > max(1.5 * Z95 * np.sqrt(noise / len(hits)), 0.1 * min(rate, 1 - rate)):
         study.warnings.append(
             f"The model expects {percent(mean)} “{label}” but {percent(rate)} were observed, so its "
             "probabilities should not be taken at face value."

@@ -93,7 +93,7 @@ def _sources(study: Study, embedded: int) -> Sheet:
         ("Model", kind),
         (
             "Your rows in this file",
-            Cell(held, under="Plots and rules show values and categories, without ids."),
+            Cell(held, under="Otherwise, plots and rules show values and categories, without ids."),
         ),
         ("Seed", str(study.options.random_state)),
         ("Data", Cell(table_hash(study.whole), under="SHA-256 of the column names and values.")),

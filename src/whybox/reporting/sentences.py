@@ -44,12 +44,9 @@ def describe_curve(effect: Effect, number: Callable[[float], str]) -> str:
 
 def _rounded(grid: Array) -> list[str]:
     """Each point to about a hundredth of the range, as a person would say it."""
-    if grid.dtype.kind == "M":
+    if grid.dtype.kind in "Mm":
         days = np.ptp(grid) > np.timedelta64(10, "D")
-        return [format_value(point) for point in (grid.astype("datetime64[D]") if days else grid)]
-    if grid.dtype.kind == "m":
-        days = np.ptp(grid) > np.timedelta64(10, "D")
-        return [format_value(point) for point in (grid.astype("timedelta64[D]") if days else grid)]
+        return [format_value(point) for point in (grid.astype(f"{grid.dtype.kind}8[D]") if days else grid)]
     span = float(grid.max()) - float(grid.min())
     decimals = 1 - math.floor(math.log10(span / 2)) if 0 < span < math.inf else 12
     near = [round(float(point), decimals) for point in grid]
