@@ -209,6 +209,23 @@ def test_classes_that_the_predictions_contradict_are_pointed_out():
     assert "swapped" not in run(line, "good,bad").stderr
 
 
+def test_classes_that_may_count_from_one_are_pointed_out():
+    X = loans()[0][["Age", "Time"]]
+    xgboost.XGBClassifier(n_estimators=2).fit(X, X["Age"] % 3).save_model("three.json")
+    X.assign(Grade=X["Age"] % 3 + 1).query("Grade < 3").to_csv("some.csv", index=False)
+    assert "if yours start at 1" in run("shap some.csv --model three.json --target Grade").stderr
+
+
+def test_durations_are_trained_on_and_an_unused_column_can_be_excluded(reported):
+    X, y, _ = loans()
+    X[["Age"]].assign(Wait=pd.to_timedelta(X.index**2, "h"), Sex="f", Status=y).to_parquet("w.parquet")
+    run("explain w.parquet --target Status --exclude Sex,age --background w.parquet")
+    assert (list(reported["X"]), reported["exclude"]) == (["Age", "Wait"], ["Age"])
+    assert (
+        wb.shap_values(reported["model"], reported["X"], background=reported["background"]).method == "tree"
+    )
+
+
 def test_an_id_keeps_its_name_and_digits():
     ids = 10**17 + np.arange(600)
     loans()[0].assign(prediction=ids).to_parquet("long.parquet")

@@ -119,7 +119,7 @@ def listed(names: Sequence[str], columns: Names) -> list[str]:
     return [part for name in names for part in ([name] if columns.get(name) else name.split(","))]
 
 
-def features(names: Sequence[str], X: pd.DataFrame) -> list[str]:
-    """The model's names for the columns that an option gives."""
+def features(names: Sequence[str], X: pd.DataFrame, file: Names) -> list[str]:
+    """The model's names for the columns that an option gives, without those that only the file has."""
     columns = Names(list(X), "The model")
-    return [columns.find(name) for name in listed(names, columns)]
+    return [columns.find(name) for name in listed(names, file) if columns.get(name) or not file.get(name)]

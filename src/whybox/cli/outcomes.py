@@ -168,6 +168,11 @@ def _as_in_file(classes: list[Any], model: Any, table: Table, y: pd.Series, requ
                 f"The classes look swapped, as the model's {listing(named)} are likeliest where "
                 f"{y.name!r} is {listing(order)}; if so, pass --classes {','.join(map(str, order))}."
             )
+        elif len(classes) > 2 and classes == list(range(len(classes))) and 0 not in found:
+            request.notes.add(
+                f"Took {listing(labels)} in {y.name!r} for the model's classes of those numbers, which start "
+                "at 0; if yours start at 1, name them with --classes."
+            )
         return named
     strange = [label for label in labels if known.find(label) is None] or labels
     cure = f"correct it, or name the model's {len(classes)} classes in order with --classes"

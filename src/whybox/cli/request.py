@@ -88,7 +88,10 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 def _split(context: object, parameter: object, value: str | None) -> tuple[str, ...]:
-    return tuple(label.strip() for label in next(csv.reader([value]))) if value else ()
+    labels = tuple(label.strip() for label in next(csv.reader([value]))) if value else ()
+    if len(labels) == 1 or len(set(labels)) < len(labels):
+        raise click.BadParameter("Give each class its own name, with commas between.")
+    return labels
 
 
 def _tab(context: object, parameter: object, value: str | None) -> str | None:

@@ -55,8 +55,9 @@ def reasons(
             "The rows are compared with one another, so a fault that they share is no one's reason; "
             "pass --background a file of approved applicants."
         )
-    barred = features(exclude, stream.first.X)
-    sentences = {features([name], stream.first.X)[0]: text for name, text in wording.items()}
+    find = partial(features, X=stream.first.X, file=stream.inputs.file.columns)
+    barred = find(exclude)
+    sentences = {feature: text for name, text in wording.items() for feature in find([name])}
 
     def lines(why: Attribution) -> pd.DataFrame:
         found = reason_codes(why, adverse=adverse, top=top, exclude=barred, wording=sentences)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from whybox.arrays import Bools, generator
-from whybox.cli.inputs import Rows, features
+from whybox.cli.inputs import Rows
 from whybox.cli.outcomes import guess_task
 from whybox.cli.request import Request
 from whybox.errors import WhyboxError, listing
 from whybox.files.columns import Want
 from whybox.files.labels import Labels
 from whybox.files.matching import Match
-from whybox.table.column import microseconds
 
 FEWEST_ROWS = 30
 MOST_LABELS = 255  # the booster's limit for one column
@@ -27,8 +27,10 @@ _ID_NAME = re.compile(
 )
 
 
-def train(rows: Rows, request: Request, held_out: float) -> tuple[Any, Rows, list[Any] | None]:
-    """A fitted booster, the rows that it never saw, and its classes if it has any."""
+def train(
+    rows: Rows, request: Request, held_out: float, kept: Sequence[str]
+) -> tuple[Any, Rows, list[Any] | None]:
+    """A fitted booster, the rows that it never saw, and its classes if it has any. ``kept`` are no ids."""
     y = rows.y
     assert y is not None
     if request.classes:
@@ -46,8 +48,8 @@ def train(rows: Rows, request: Request, held_out: float) -> tuple[Any, Rows, lis
         raise WhyboxError(
             f"Most values of {y.name!r} occur once, so they are no classes; name another target."
         )
-    rows = replace(rows, X=_prepared(rows.X, ~test, request), y=y)
-    request.step(f"Training on {(~test).sum():,} rows and {rows.X.shape[1]:,} columns ...")
+    rows = replace(rows, X=_prepared(rows.X, ~test, kept, request), y=y)
+    request.step(f"Training on {(~test).sum():,} rows ...")
     model = _booster(rows.X, classify, request.seed).fit(rows.X[~test], y[~test])
     request.headlines.add(
         f"No model was given, so scikit-learn's histogram gradient booster was trained on "
@@ -62,8 +64,7 @@ def _split(groups: pd.Series, share: float, seed: int) -> Bools:
     return np.asarray(order.rank() <= np.floor(share * order.transform("size") + 0.49))
 
 
-def _prepared(X: pd.DataFrame, training: Bools, request: Request) -> pd.DataFrame:
-    kept = features(request.keep, X)
+def _prepared(X: pd.DataFrame, training: Bools, kept: Sequence[str], request: Request) -> pd.DataFrame:
     ids = [name for name, column in X.items() if name not in kept and _like_an_id(str(name), column)]
     if ids:
         request.notes.add(
@@ -74,7 +75,7 @@ def _prepared(X: pd.DataFrame, training: Bools, request: Request) -> pd.DataFram
         name for name, column in X.items() if name not in ids and column[training].nunique(dropna=False) < 2
     ]
     if flat:
-        request.notes.add(f"Did not train on {listing(flat)}, which is the same in every row.")
+        request.notes.add(f"Did not train on {listing(flat)}, as every training row has the same value.")
     X = X.drop(columns=[*ids, *flat])
     if not X.shape[1]:
         raise WhyboxError(
@@ -83,7 +84,7 @@ def _prepared(X: pd.DataFrame, training: Bools, request: Request) -> pd.DataFram
     zoned = [name for name, column in X.items() if isinstance(column.dtype, pd.DatetimeTZDtype)]
     for name in zoned:  # to UTC, as they would be read from a background in another format
         X[name] = X[name].dt.tz_convert(None)
-    return X.astype({name: "category" for name, column in X.items() if column.dtype.kind not in "biufM"})
+    return X.astype({name: "category" for name, column in X.items() if column.dtype.kind not in "biufMm"})
 
 
 def _like_an_id(name: str, column: pd.Series) -> bool:
@@ -94,7 +95,7 @@ def _like_an_id(name: str, column: pd.Series) -> bool:
         raise WhyboxError(
             f"Column {name!r} holds lists or other containers; leave it out with --drop."
         ) from error
-    if count < 20 or column.dtype.kind in "bM":
+    if count < 20 or column.dtype.kind in "bMm":
         return False
     named = bool(_ID_NAME.search(name)) and count > len(known) / 2
     if column.dtype.kind not in "iuf":
@@ -120,7 +121,7 @@ def _booster(X: pd.DataFrame, classify: bool, seed: int) -> Any:
         random_state=seed,
     )
     labelled = [name for name, column in X.items() if isinstance(column.dtype, pd.CategoricalDtype)]
-    dated = [name for name, column in X.items() if column.dtype.kind == "M"]
+    dated = [name for name, column in X.items() if column.dtype.kind in "Mm"]
     if not dated and all(len(X[name].cat.categories) <= MOST_LABELS for name in labelled):
         return booster
     # One code stands for all rare labels, and one is kept for a missing value.
@@ -132,8 +133,9 @@ def _booster(X: pd.DataFrame, classify: bool, seed: int) -> Any:
     return make_pipeline(ColumnTransformer(steps, remainder=FunctionTransformer(_floats)), booster)
 
 
-def _days(dates: pd.DataFrame) -> Any:
-    return microseconds(dates.to_numpy()) / 86_400e6
+def _days(times: pd.DataFrame) -> Any:
+    spans = (c - pd.Timestamp(0) if c.dtype.kind == "M" else c for _, c in times.items())
+    return np.column_stack([span / pd.Timedelta(days=1) for span in spans])
 
 
 def _floats(numbers: pd.DataFrame) -> Any:
@@ -146,6 +148,7 @@ def match_of(X: pd.DataFrame) -> Match:
     def want(column: pd.Series) -> Want:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return Labels(column.cat.categories.tolist(), categorical=True)
-        return "date" if column.dtype.kind == "M" else "boolean" if column.dtype.kind == "b" else "number"
+        kinds: dict[str, Want] = {"M": "date", "b": "boolean", "m": None}
+        return kinds.get(column.dtype.kind, "number")
 
     return Match({name: name for name in X}, {name: want(X[name]) for name in X})

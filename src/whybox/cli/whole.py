@@ -28,13 +28,13 @@ class _Problem:
     rows: Rows
     output: Any
     background: Any = None
+    exclude: Sequence[str] = ()
 
 
 def explain(request: Request, *, exclude: Sequence[str], **page: Any) -> None:
     """Write a report on the user's file."""
     _check_page(request)
-    problem = _read(request, HELD_OUT)
-    _report(problem, request, exclude=features(exclude, problem.rows.X), **page)
+    _report(_read(request, HELD_OUT, exclude), request, **page)
 
 
 def demo(request: Request) -> None:
@@ -50,14 +50,14 @@ def rules(request: Request, exclude: Sequence[str]) -> None:
 
     if request.out is not None:
         check_format(request.out)
-    problem = _read(request, HELD_OUT_FOR_RULES)
+    problem = _read(request, HELD_OUT_FOR_RULES, exclude)
     request.step("Looking for rules ...")
     found = screening_rules(
         problem.model,
         problem.rows.X,
         problem.rows.y,
         output=problem.output,
-        exclude=features(exclude, problem.rows.X),
+        exclude=problem.exclude,
         random_state=request.seed,
         n_jobs=request.jobs,
         progress=request.progress,
@@ -76,7 +76,7 @@ def _check_page(request: Request) -> None:
         )
 
 
-def _read(request: Request, held_out: float) -> _Problem:
+def _read(request: Request, held_out: float, exclude: Sequence[str]) -> _Problem:
     if request.model is None and request.target is None:
         raise WhyboxError(
             "There is no model to explain; pass --model, or --target to train one on that column."
@@ -87,18 +87,26 @@ def _read(request: Request, held_out: float) -> _Problem:
     if rows.y is not None:
         rows = with_target(rows, request, say=True)
     if inputs.model is None:
-        problem = _trained(rows, request, held_out)
-        return replace(problem, background=inputs.background(match_of(problem.rows.X)))
+        problem = _trained(rows, request, held_out, features(request.keep, rows.X, inputs.file.columns))
+        match = match_of(problem.rows.X)
+    else:
+        problem, match = _given(inputs, rows), inputs.match
+    barred = features(exclude, problem.rows.X, inputs.file.columns)
+    return replace(problem, background=inputs.background(match), exclude=barred)
+
+
+def _given(inputs: Inputs, rows: Rows) -> _Problem:
+    request = inputs.request
     if request.keep:
         raise WhyboxError("--keep is for training, but --model was given; drop one of them.")
     inputs.check(rows)
     model, classes = name_outputs(inputs.model, rows, request)
-    return _Problem(model, rows, choose_output(classes, rows.y, request), inputs.background(inputs.match))
+    return _Problem(model, rows, choose_output(classes, rows.y, request))
 
 
-def _trained(rows: Rows, request: Request, held_out: float) -> _Problem:
+def _trained(rows: Rows, request: Request, held_out: float, kept: Sequence[str] = ()) -> _Problem:
     assert rows.y is not None
-    model, unseen, classes = train(rows, request, held_out)
+    model, unseen, classes = train(rows, request, held_out, kept)
     if classes is None:
         model = Model(model, outputs=[rows.y.name])
     labels = rows.y if rows.y.dtype.kind != "f" else rows.y.astype(str)
@@ -119,6 +127,7 @@ def _report(problem: _Problem, request: Request, **page: Any) -> None:
         rows.y,
         output=problem.output,
         background=problem.background,
+        exclude=problem.exclude,
         ids=None if rows.ids is None else rows.ids.astype(object).fillna("").to_numpy(),
         notes=[*request.headlines.all(), *(Aside(_without_advice(note)) for note in notes)],
         random_state=request.seed,
