@@ -29,7 +29,7 @@ def lean_kernel(function: Function) -> Function:
     A kernel allocates nothing, and so need not count references to its arrays. Call it with one dtype
     and layout per argument, since each new one is compiled afresh.
     """
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if numba.config.DISABLE_JIT:
         return cast(Function, _refuse)
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError, OSError):  # nowhere is writable, or there is no source

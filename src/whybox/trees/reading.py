@@ -105,8 +105,8 @@ class Reading:
                 kinds |= new
                 rows.append(part.start + odd)
             samples.append(table.take(np.unique(np.concatenate(rows))))
-        rows, origin = _with_mixes(*align(samples[0], samples[1]))
-        self._check_sources(self._check(rows), origin)
+        checked, origin = _with_mixes(*align(samples[0], samples[1]))
+        self._check_sources(self._check(checked), origin)
         self._accept(kinds)
 
     def _check_sources(self, encoded: Floats, origin: Ints) -> None:
