@@ -262,6 +262,9 @@ def test_rules_are_printed_and_written():
     rules = pd.read_csv("rules.csv")["rule"]
     assert len(rules)
     assert all(rule in result.stdout and "Income" not in rule for rule in rules)
+    run("rules loans.csv --target Status --model model.txt --min-coverage 0.3 --max-rules 1 --out one.csv")
+    (coverage,) = pd.read_csv("one.csv")["coverage"]
+    assert coverage > 0.25
 
 
 @pytest.mark.parametrize(

@@ -165,14 +165,22 @@ def reasons(request: Request, adverse: Any, top: int, exclude: Any, wording: Any
 @model_options(required=False)
 @_out(None, f"Also write the rules, with their figures and SQL. {_TABLES}")
 @columns("--exclude", "Rules must not use this column.")
+@click.option(
+    "--min-coverage",
+    type=float,
+    metavar="SHARE",
+    default=0.02,
+    help="Of the rows, for each rule. Default: 0.02.",
+)
+@click.option("--max-rules", type=int, metavar="N", help="In all lists together. Default: 4 in each.")
 @running_options
 @reading_options
 @takes_request
-def rules(request: Request, exclude: tuple[str, ...]) -> None:
+def rules(request: Request, exclude: tuple[str, ...], min_coverage: float, max_rules: int | None) -> None:
     """Print simple rules that pick out high and low predictions.
 
     Their figures come from rows that had no part in choosing them.
     """
     from whybox.cli import whole
 
-    whole.rules(request, exclude)
+    whole.rules(request, exclude, min_coverage, max_rules)

@@ -44,7 +44,7 @@ def demo(request: Request) -> None:
     _report(_trained(rows, request, HELD_OUT), request, title=title)
 
 
-def rules(request: Request, exclude: Sequence[str]) -> None:
+def rules(request: Request, exclude: Sequence[str], min_coverage: float, max_rules: int | None) -> None:
     """Print screening rules, and write them if asked."""
     from whybox.decisions.screening import screening_rules
 
@@ -56,6 +56,8 @@ def rules(request: Request, exclude: Sequence[str]) -> None:
         problem.model,
         problem.rows.X,
         problem.rows.y,
+        min_coverage=min_coverage,
+        max_rules=max_rules,
         output=problem.output,
         exclude=problem.exclude,
         random_state=request.seed,

@@ -145,7 +145,7 @@ def fits(labels: Sequence[str], width: float) -> bool:
     """Whether labels fit side by side in this many inches, on two lines at most and with no word broken."""
     room = int(width / max(1, len(labels)) / LETTER)
     words = [canvas.text_width(word) for label in labels for word in label.split()]
-    return max(words, default=0) <= room and all(canvas.wrap(label, room).count("\n") < 2 for label in labels)
+    return max(words, default=0) < room and all(canvas.wrap(label, room).count("\n") < 2 for label in labels)
 
 
 def _percent(share: float) -> str:

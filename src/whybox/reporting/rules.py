@@ -86,7 +86,7 @@ def _header(rule: Rule) -> list[str | Cell]:
 
 def _line(rule: Rule) -> list[str | Cell]:
     line: list[str | Cell] = [
-        Cell(rule._when(), under="" if rule.confirmed else "Not confirmed: the difference could be chance."),
+        Cell(rule._when(), under="" if rule.confirmed else rule._doubt()),
         Cell(percent(rule.coverage), under=f"{rule.rows:,}"),
         rule._number(rule.prediction),
     ]

@@ -185,11 +185,14 @@ class Rule(Figures):
         if self.class_rows:
             lines.append(f"Takes in {self._takes(self)}.")
         if not self.confirmed:
-            level, overall = self._level, self.overall._level
-            opposed = level < overall if self.direction == "high" else level > overall
-            why = "the difference goes the other way" if opposed else "the difference could be chance"
-            lines.append(f"Not confirmed: {why}.")
+            lines.append(self._doubt())
         return lines
+
+    def _doubt(self) -> str:
+        level, overall = self._level, self.overall._level
+        if level < overall if self.direction == "high" else level > overall:
+            return "Not confirmed: the difference goes the other way."
+        return "Not confirmed: among so many rules tried, the difference could be chance."
 
     def _so_far(self) -> str:
         total = self.cumulative
