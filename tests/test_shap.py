@@ -306,3 +306,21 @@ def test_progress_shows_the_time_left(capsys, monkeypatch):
 def test_bad_options(options, message):
     with pytest.raises(wb.WhyboxError, match=message):
         wb.shap_values(wavy, rows(2, 30), **({"background": rows(3, 30)} | options))
+
+
+@pytest.mark.parametrize("kind", ["tree", "linear", "exact"])
+def test_an_explainer_refuses_a_model_that_was_fitted_again(kind):
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.svm import SVR
+    from sklearn.tree import DecisionTreeRegressor
+
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    estimator = {"tree": DecisionTreeRegressor(), "linear": Ridge(), "exact": SVR()}[kind]
+    model = make_pipeline(StandardScaler(), estimator).fit(X, X.prod(axis=1))
+    explainer = wb.ShapExplainer(model, X)
+    assert explainer(X[:2]).method == kind
+    model.fit(X + 1, X.sum(axis=1))
+    with pytest.raises(wb.WhyboxError, match="make a new ShapExplainer"):
+        explainer(X[:2])

@@ -10,7 +10,7 @@ import numpy as np
 from whybox.arrays import Floats, check_size
 from whybox.attribution.engines import Chooser, Prepared, Settings
 from whybox.attribution.linear import LinearShap, NotLinear
-from whybox.attribution.shap import _is_cover
+from whybox.attribution.shap import is_cover
 from whybox.errors import WhyboxError
 from whybox.games.masking import Masking
 from whybox.model.predictor import Output, Scale
@@ -69,7 +69,7 @@ def shap_interactions(
            [ -5000.,  60000.]])
     """
     settings = Settings(
-        cover=_is_cover(background),
+        cover=is_cover(background),
         scale=scale,
         output=output,
         method="auto",

@@ -11,6 +11,7 @@ from whybox.arrays import Floats
 from whybox.attribution.engines import Method, Prepared, Settings, prepare
 from whybox.errors import WhyboxError
 from whybox.model.predictor import Output, Scale
+from whybox.model.witness import Witness
 from whybox.results.attribution import Attribution
 from whybox.table import BackgroundSize, Groups, Table, align
 
@@ -84,7 +85,7 @@ def shap_values(
     0 -45000.0  55000.0
     """
     settings = Settings(
-        cover=_is_cover(background),
+        cover=is_cover(background),
         scale=scale,
         output=output,
         method=method,
@@ -138,7 +139,7 @@ class ShapExplainer:
             raise WhyboxError('ShapExplainer needs a background; pass a table of typical rows, or "cover".')
         self._model = model
         self._settings = Settings(
-            cover=_is_cover(background),
+            cover=is_cover(background),
             scale=scale,
             output=output,
             method=method,
@@ -151,8 +152,13 @@ class ShapExplainer:
         self._prepared: Prepared | None = None
         if not self._settings.cover:
             rows = Table.of(background, "background")
-            self._specimen = rows.specimen()
-            self._prepared = prepare(model, rows, rows, self._settings)
+            self._prepare(rows, rows)
+
+    def _prepare(self, table: Table, background: Any) -> Prepared:
+        prepared = prepare(self._model, table, background, self._settings)
+        self._specimen, self._witness = table.specimen(), Witness(prepared.predictor, table)
+        self._prepared = prepared  # last, since other threads go by it
+        return prepared
 
     def __call__(self, X: Any, *, n_jobs: int | None = None, progress: bool | None = None) -> Attribution:
         """Explain some rows.
@@ -168,8 +174,8 @@ class ShapExplainer:
         """
         table, prepared = Table.of(X), self._prepared
         if prepared is None:  # threads that race here each prepare the same thing
-            self._specimen = table.specimen()
-            prepared = self._prepared = prepare(self._model, table, "cover", self._settings)
+            prepared = self._prepare(table, "cover")
+        self._witness.check()
         owner = "the rows explained before" if self._settings.cover else "the background"
         aligned = align(prepared.example, table, "X", owner)[1]
         result = prepared.explain(aligned, self._settings.n_jobs if n_jobs is None else n_jobs, progress)
@@ -210,7 +216,8 @@ class ShapExplainer:
         )
 
 
-def _is_cover(background: Any) -> bool:
+def is_cover(background: Any) -> bool:
+    """Whether the background is the trees' own counts. Any other text is refused."""
     if isinstance(background, str) and background != "cover":
         raise WhyboxError(
             f'background={background!r} is not known; pass a table of typical rows, or "cover".'

@@ -12,6 +12,7 @@ import numpy as np
 
 from whybox.arrays import Array
 from whybox.atomic import PathLike, replacing
+from whybox.attribution.shap import is_cover
 from whybox.errors import WhyboxError, WhyboxWarning, check_count, warn
 from whybox.model import Output
 from whybox.model.calls import trained_columns
@@ -204,11 +205,7 @@ def _split_ids(table: Table, ids: Any, model: Any) -> tuple[Table, Array]:
 
 def _background(background: Any, table: Table, given: Table) -> Any:
     """A mistake here is the caller's to mend, so it stops the report and not just one part."""
-    if isinstance(background, str) and background != "cover":
-        raise WhyboxError(
-            f'background={background!r} is not known; pass a table of typical rows, or "cover".'
-        )
-    if background is None or isinstance(background, str):
+    if background is None or is_cover(background):
         return background
     typical = Table.of(background, "background")
     if table.named and table is not given and set(typical.names) == set(given.names):  # it has the ids too
