@@ -8,7 +8,7 @@ from xgboost import XGBClassifier
 
 import whybox as wb
 from benchmarks import workloads
-from benchmarks.harness import table, timed
+from benchmarks.harness import table, timed, two_cores
 
 ROWS, POINTS = 10_000, 50
 PEER_FEATURES = [0, 29]  # scikit-learn calls predict once per feature and point, so its time is scaled
@@ -78,10 +78,7 @@ def others(classifier):
 def cores(classifier):
     rows = workloads.data()[0]
     for job, model in [("xgb10", workloads.model("xgb10")), ("Probability, xgb6 classifier", classifier)]:
-        one, two = (
-            timed(lambda n=n, model=model: wb.partial_dependence(model, rows, n_jobs=n, **OPTIONS))[0]
-            for n in (1, 2)
-        )
+        one, two = two_cores(lambda n, model=model: wb.partial_dependence(model, rows, n_jobs=n, **OPTIONS))
         yield job, one, two, f"{one / two:.2f}×"
 
 

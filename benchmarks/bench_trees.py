@@ -17,7 +17,7 @@ from woodelf import WoodelfExplainer
 
 import whybox as wb
 from benchmarks import workloads
-from benchmarks.harness import table, timed
+from benchmarks.harness import table, timed, two_cores
 
 X, _ = workloads.data()
 TOO_DEEP_FOR_WOODELF = ("xgb10", "forest")  # it takes over 40 s on these
@@ -123,7 +123,7 @@ def compare(job):
     model = workloads.model(job.model)
     ours(Job(job.kind, job.model, 1, 0), model)  # loads the kernels
     seconds, values = timed(lambda: ours(job, model), repeats=5, patience=2)
-    two_cores = timed(lambda: ours(job, model, 2), repeats=5, patience=1)[0]
+    one, two = two_cores(lambda threads: ours(job, model, threads))
     predict = timed(lambda: model.predict(X[: job.rows]))[0]
     found = peers(job, model)
     for name, (_, theirs) in found.items():
@@ -132,7 +132,7 @@ def compare(job):
     ratio = min(time for time, _ in found.values()) / seconds
     return (
         *(job.title, f"{job.model}, {job.rows:,}", *times, seconds),
-        *(f"{ratio:.1f}×", f"{job.target}×", f"{seconds / predict:.1f}×", f"{seconds / two_cores:.1f}×"),
+        *(f"{ratio:.1f}×", f"{job.target}×", f"{seconds / predict:.1f}×", f"{one / two:.1f}×"),
     )
 
 

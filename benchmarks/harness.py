@@ -1,5 +1,6 @@
 """Timing and tables."""
 
+import statistics
 import time
 
 
@@ -19,3 +20,9 @@ def table(heading, header, rows):
     for row in rows:
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def two_cores(call, pairs=7):
+    """The median seconds of ``call(1)`` and of ``call(2)``. They take turns, so that drift hits both."""
+    times = [[timed(lambda threads=threads: call(threads), 1)[0] for threads in (1, 2)] for _ in range(pairs)]
+    return tuple(map(statistics.median, zip(*times, strict=True)))

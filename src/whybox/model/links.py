@@ -20,16 +20,20 @@ class Link:
 
     def __call__(self, margin: Floats) -> Floats:
         """The response for margins whose last axis holds all of the model's outputs."""
-        x = margin * self.factor
+        # One new array and then all in place: on large batches, fresh memory costs more than the sums.
+        x = np.multiply(margin, -self.factor if self.name == "logit" else self.factor, dtype=np.float64)
         if self.name == "softmax":
-            x = np.exp(x - x.max(axis=-1, keepdims=True))
-            return np.asarray(x / x.sum(axis=-1, keepdims=True))
-        with np.errstate(over="ignore"):
-            if self.name == "logit":
-                return np.asarray(1 / (1 + np.exp(-x)))
-            if self.name == "log":
-                return np.exp(x)
-        return x * np.abs(x) if self.name == "sqrt" else x
+            x -= x.max(axis=-1, keepdims=True)
+        if self.name in ("softmax", "logit", "log"):
+            with np.errstate(over="ignore"):
+                np.exp(x, out=x)
+        if self.name == "softmax":
+            x /= x.sum(axis=-1, keepdims=True)
+        elif self.name == "logit":
+            np.reciprocal(np.add(x, 1, out=x), out=x)
+        elif self.name == "sqrt":
+            x *= np.abs(x)
+        return np.asarray(x)
 
     def units(self, response: str) -> str:
         """The units of the margin, given those of the response."""
