@@ -21,7 +21,7 @@ from benchmarks import workloads
 from benchmarks.harness import table, timed
 
 PARQUET_ROWS = int(os.environ.get("STREAM_ROWS", 5_000_000))
-CSV_ROWS = int(os.environ.get("STREAM_CSV_ROWS", 500_000))
+CSV_ROWS = int(os.environ.get("STREAM_CSV_ROWS", 5_000_000))
 PART = 50_000
 
 # The peak is read inside, since a child's ru_maxrss starts from its parent's.
