@@ -131,13 +131,15 @@ def test_a_forked_process_can_go_on(explainer):
     assert child.exitcode == 0
 
 
-def test_later_edits_of_the_model_and_the_background_do_not_reach_an_explainer():
+def test_an_explainer_ignores_edits_of_its_background_and_refuses_an_edited_model():
     model, background = copy.deepcopy(fitted("deep")), X[:30].copy()
     explainer = wb.ShapExplainer(model, background)
     expected = explainer(X[:5])
     background[:] = 0
-    model.estimators_[0].tree_.threshold[:] = 0
     assert explainer(X[:5]) == expected
+    model.estimators_[0].tree_.threshold[:] = 0
+    with pytest.raises(wb.WhyboxError, match="make a new ShapExplainer"):
+        explainer(X[:5])
 
 
 def test_the_users_pipeline_runs_on_the_callers_thread_only():
