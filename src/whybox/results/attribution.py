@@ -77,6 +77,10 @@ class RowResult(Result):
         parts: dict[str, Any] = {name: getattr(self, name)[chosen] for name in per_row}
         return dataclasses.replace(self, _table=self._table.take(chosen), **parts)
 
+    def _subject(self) -> str:
+        """What the numbers are in words, with the output's name if there is only one."""
+        return quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else self.units
+
     def _column(self, feature: int) -> Column | None:
         """The values of a feature, unless it is a group of several columns."""
         members = np.flatnonzero(self._of_column == feature)
@@ -145,7 +149,7 @@ class Attribution(RowResult):
         return objects([None] * len(self)) if column is None else column.cells()
 
     def _summary(self) -> tuple[str, dict[str, Any]]:
-        about = quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else self.units
+        about = self._subject()
         rows = f"row {self.index[0]}" if len(self) == 1 else f"{len(self):,} rows"
         headline = f"Attribution ({self.method}) of {rows}: {about}, compared with {self.background}"
         sizes = self._mean_size(self.values)
@@ -205,7 +209,7 @@ class Attribution(RowResult):
 
         Its ``std_error`` is the mean of the rows' errors: a bound, as those errors are correlated.
         """
-        about = quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else self.units
+        about = self._subject()
         return Importance(
             values=self._mean_size(self.values),
             std_error=self.std_error.mean(axis=0),

@@ -60,7 +60,7 @@ class Interactions(RowResult):
         if most is not None:
             kept = np.argsort(-sizes.sum(axis=1), kind="stable")[:most]
             first, second, sizes = first[kept], second[kept], sizes[kept]
-        about = quantity(self.outputs[0], self.units) if len(self.outputs) == 1 else self.units
+        about = self._subject()
         return Importance(
             values=sizes,
             std_error=np.zeros(sizes.shape),
